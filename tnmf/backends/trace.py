@@ -6,6 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from tnmf.contracts.arrays import Shape
+
 Step = tuple[Any, ...]
 """`("operand", i)`, `("constant", i)`, or a ufunc's name and the steps that it takes."""
 
@@ -28,6 +30,14 @@ class Program:
     """The step whose values are summed."""
     returns: tuple[tuple[str, Any], ...]
     single: bool
+
+    def outputs(
+        self, operands: Sequence[Any], out: Any, shape: Shape, empty: Callable
+    ) -> list[Any]:
+        """Where the kernel stores: new arrays of `shape`, but `out` first if it is free to use."""
+        free = getattr(out, "shape", None) == shape and out.flags.c_contiguous
+        free = free and not any(operands[i] is out for kind, i in self.returns if kind == "operand")
+        return [out if free and i == 0 else empty(shape) for i in range(len(self.arrays))]
 
     def results(self, operands: Sequence[Any], arrays: Sequence[Any], total: Any) -> Any:
         """What the formula returns, put together from what the kernel computed."""

@@ -26,8 +26,7 @@ class Pass:
         self.program = program = trace(formula, [s is not None for s in shapes], dict(constants))
         self.inputs = [i for i, shape in enumerate(shapes) if shape]
         self.scalars = [i for i, shape in enumerate(shapes) if shape == ()]
-        self.returned = [i for kind, i in program.returns if kind == "operand"]
-        self.dtype = dtype
+        self.dtype, self.empty = dtype, functools.partial(memory.empty, dtype=dtype)
         arrays = [shape for shape in shapes if shape]
         self.shape, self.size = arrays[0], math.prod(arrays[0])
         lengths, strides = broadcast_strides(arrays + [self.shape] * len(program.arrays))
@@ -55,12 +54,7 @@ class Pass:
         program, dtype, kernel = self.program, self.dtype, self.kernel
         if kernel is None:
             return program.results(operands, (), None)
-        reusable = getattr(out, "shape", None) == self.shape and out.flags.c_contiguous
-        reusable = reusable and not any(operands[i] is out for i in self.returned)
-        outputs = [
-            out if reusable and i == 0 else memory.empty(self.shape, dtype)
-            for i in range(len(program.arrays))
-        ]
+        outputs = program.outputs(operands, out, self.shape, self.empty)
         inputs = [np.asarray(operands[i], dtype) for i in self.inputs]
         arrays = tuple([array.ravel() for array in inputs + outputs])
         scalars = np.array([*[operands[i] for i in self.scalars], *program.constants], dtype)
