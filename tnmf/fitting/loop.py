@@ -115,8 +115,8 @@ class Run:
 class Schedule:
     """The order of the updates. Here, each step is one iteration over all the samples."""
 
-    def __init__(self, problem: Problem, steps: int = 1) -> None:
-        self.problem, self._iterate = problem, Stepper(problem.model, problem.solver)
+    def __init__(self, problem: Problem, steps: int = 1, spends: bool = True) -> None:
+        self.problem, self._iterate = problem, Stepper(problem.model, problem.solver, spends)
         self.steps = steps
         """How many steps make an iteration."""
 

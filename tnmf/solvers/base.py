@@ -21,7 +21,7 @@ class Solver(ABC):
 
     @abstractmethod
     def objective(self, at: Point) -> Array:
-        """One share's part of the objective. `update_H` follows, at the same point."""
+        """One share's part of the objective. `update_H` or `atom_sums` follows at this point."""
 
     @abstractmethod
     def update_H(self, at: Point, length: float) -> tuple[Array, Array | None]:

@@ -1,7 +1,13 @@
-"""One iteration: a sweep over both factors, then momentum, kept only if the objective falls."""
+"""One iteration: a step in each factor, with momentum, kept only if the objective falls.
+
+The steps form a cycle: update `H`, update `W`, extrapolate both. With momentum an iteration ends
+after the update of `H`. The reconstruction there gives both the objective and the next update of
+`W`, so an iteration passes over the data once, and only `H` and its predecessor outlive it.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import attrs
 
@@ -22,8 +28,10 @@ class State:
     W: Held
     shares: Shares
     objective: float
-    swept: Array = None
-    """The last sweep's atoms, before momentum and normalisation."""
+    sums: Sums = ()
+    """What the update of the atoms needs, if the next iteration begins with it."""
+    previous: Array = None
+    """The atoms as their last update left them, before momentum and normalisation."""
     norms: Array = None
     """What the last normalisation divided the atoms by."""
     run: int = 0
@@ -33,63 +41,79 @@ class State:
     """Whether no step lowers the objective any more, as far as round-off shows."""
 
 
-def begin(model: Model, solver: Solver, W: Array, shares: Shares) -> State:
-    """The state at atoms `W` of unit norm and the shares' current activations."""
-    held = Held(W)
-    shares, (objective,) = shares.map(evaluate, model, solver, held)
-    return State(held, shares, float(objective))
+class Step(NamedTuple):
+    """One try at an iteration."""
+
+    theta: Array
+    """How far to extrapolate, or None."""
+    length: float
+    spends: bool = False
+    """Whether the old shares give up their `previous`, so that the new ones can have its memory."""
+    reads: bool = True
+    """Whether the solver may read values on the host, as its shortcuts to the objective do."""
 
 
-def iterate(model: Model, solver: Solver, state: State) -> State:
-    """The next state. Its objective is never higher."""
-    length = state.length
-    while not state.stalled and length >= SHORTEST_STEP:
-        swept, sums = state.shares.map(sweep, model, solver, state.W, length)
-        W = update_atoms(model, solver, state.W.array, sums, length)
-        run = state.run
-        for theta in momenta(run):
-            held, norms = move_atoms(model, solver, state, W, theta)
-            shares, (objective,) = swept.map(move, model, solver, held, theta, state.norms, norms)
-            if improves(objective := float(objective), state):
-                run = run + 1 if solver.momentum else 0
-                return State(held, shares, objective, W, norms, run, min(1.5 * length, 1.0))
-            run //= 2
-            del shares  # before the next try takes as much memory again
-        length /= 2
+def begin(model: Model, solver: Solver, W: Array, shares: Shares, rough: bool = False) -> State:
+    """The state at atoms `W` of unit norm and the shares' current activations.
+
+    `rough` ones are only a guess, and the atoms must not take a step before they have taken one.
+    """
+    held, first = Held(W), rough and _atoms_lead(model, solver)
+    shares, (objective, *sums) = shares.map(_refined if first else evaluate, model, solver, held)
+    return State(held, shares, float(objective), tuple(sums))
+
+
+def _atoms_lead(model: Model, solver: Solver) -> bool:
+    return model.learns_atoms and solver.momentum
+
+
+def attempt(model: Model, solver: Solver, state: State, step: Step) -> State:
+    """Where a step leads. Its objective is left on the backend."""
+    shares, sums = state.shares, state.sums
+    if model.learns_atoms and not solver.momentum:
+        shares, sums = shares.map(sweep, model, solver, state.W, step.length)
+    updated = update_atoms(model, solver, state.W.array, sums, step.length)
+    W, norms = _moved_atoms(model, solver, state, updated, step.theta)
+    shares, (objective, *more) = shares.map(_follow, model, solver, W, step, state.norms, norms)
+    return State(W, shares, objective, tuple(more), updated, norms)
+
+
+def iterate(
+    model: Model, solver: Solver, state: State, attempt: Callable[..., State] = attempt
+) -> State:
+    """The next state. Its objective is never higher, infinite or NaN."""
+    for run, step in _tries(state):
+        new = attempt(model, solver, state, step)
+        if -math.inf < (objective := float(new.objective)) <= state.objective:
+            run, length = (run + 1) * solver.momentum, min(1.5 * step.length, 1.0)
+            return attrs.evolve(new, objective=objective, run=run, length=length)
+        del new  # before the next try takes as much memory again
     return attrs.evolve(state, stalled=True)
 
 
-def improves(objective: float, state: State) -> bool:
-    """Whether a step is kept. One that overflowed or gave NaN is not."""
-    return -math.inf < objective <= state.objective
-
-
-def momenta(run: int) -> list[float | None]:
-    """The extrapolations to try in turn. None is no extrapolation."""
-    return [min(run / (run + 2), MAX_MOMENTUM), None] if run else [None]
-
-
-def sweep(share: Share, model: Model, solver: Solver, W: Held, length: float) -> tuple[Share, Sums]:
-    """Update a share's activations, and sum up what the atoms' update needs of it."""
-    at = share.at(model, W)
-    swept = solver.update_H(at, length)
-    at.forget()
-    sums = solver.atom_sums(Point(model, share.samples, W, *swept)) if model.learns_atoms else ()
-    return Share(share.samples, share.first, swept, swept, share.swept), sums
+def _tries(state: State) -> Iterator[tuple[int, Step]]:
+    """First with momentum, then without, and then ever shorter."""
+    run, length = state.run, 0 if state.stalled else state.length
+    if run and length:
+        yield run, Step(min(run / (run + 2), MAX_MOMENTUM), length)
+    while length >= SHORTEST_STEP:
+        yield run // 2, Step(None, length)
+        length /= 2
 
 
 def update_atoms(model: Model, solver: Solver, W: Array, sums: Sums, length: float) -> Array:
     return model.keep_fixed(W, solver.update_W(model, W, sums, length)) if model.learns_atoms else W
 
 
-def move_atoms(
+def _moved_atoms(
     model: Model, solver: Solver, state: State, W: Array, theta: Array
 ) -> tuple[Held, Array]:
-    """Extrapolate the swept atoms `W` and normalise them. Also returns the norms."""
+    """Extrapolate the updated atoms `W` and normalise them. Also returns the norms."""
     if not model.learns_atoms:
         return state.W, None
     if theta is not None:
-        operands = (W, state.swept, 1 / per_atom(state.norms, W, 0), 1.0, theta, model.units.floor)
+        before = 1 / per_atom(state.norms, W, 0)
+        operands = (W, state.previous, before, 1.0, theta, model.units.floor)
         W = model.keep_fixed(
             W, model.backend.elementwise(_ahead, *operands, rule=solver.extrapolate)
         )
@@ -97,29 +121,62 @@ def move_atoms(
     return Held(W / per_atom(norms, W, 0)), norms
 
 
-def move(
-    share: Share, model: Model, solver: Solver, W: Held, theta: Array, before: Array, norms: Array
+def _follow(
+    share: Share, model: Model, solver: Solver, W: Held, step: Step, before: Array, norms: Array
 ) -> tuple[Share, Sums]:
-    return evaluate(moved(share, model, solver, theta, before, norms), model, solver, W)
+    """A share's part of a step, once the atoms have taken theirs."""
+    if step.spends:
+        share = share.handed_over()
+    if not model.learns_atoms:
+        share = _updated(share, model, solver, W, step.length)
+    share = _moved(share, model, solver, step.theta, before, norms)
+    if _atoms_lead(model, solver):
+        share = _updated(share, model, solver, W, step.length)
+    return evaluate(share, model, solver, W, step.reads)
 
 
-def moved(
+def _refined(share: Share, model: Model, solver: Solver, W: Held) -> tuple[Share, Sums]:
+    return evaluate(_updated(share, model, solver, W, 1.0), model, solver, W)
+
+
+def _updated(share: Share, model: Model, solver: Solver, W: Held, length: float) -> Share:
+    at = share.at(model, W)
+    current = solver.update_H(at, length)
+    at.forget()
+    return Share(share.samples, share.first, current, share.previous)
+
+
+def _moved(
     share: Share, model: Model, solver: Solver, theta: Array, before: Array, norms: Array
 ) -> Share:
     """Extrapolate a share's activations, and make up for the atoms' `norms`."""
-    (H, B), (previous_H, previous_B) = share.swept, share.previous
+    (H, B), (previous_H, previous_B) = share.current, share.previous
     limits = (theta, model.units.floor * model.units.mean)
     run, rule = model.backend.elementwise, solver.extrapolate
     scales = [1.0 if each is None else per_atom(each, H, 1) for each in (before, norms)]
     H = run(_ahead, H, None if theta is None else previous_H, *scales, *limits, rule=rule)
     if B is not None and theta is not None:
         B = run(_ahead, B, previous_B, 1.0, 1.0, *limits, rule=rule)
-    return Share(share.samples, share.first, (H, B), share.swept)
+    previous = share.current if solver.momentum else (None, None)
+    return Share(share.samples, share.first, (H, B), previous)
 
 
-def evaluate(share: Share, model: Model, solver: Solver, W: Held) -> tuple[Share, Sums]:
+def evaluate(
+    share: Share, model: Model, solver: Solver, W: Held, reads: bool = True
+) -> tuple[Share, Sums]:
+    """A share's part of the objective. What the next update needs is summed after it, or kept."""
     at = Point(model, share.samples, W, *share.current)
-    return attrs.evolve(share, point=at), (solver.objective(at),)
+    objective = solver.objective(at) if reads else at.objective()
+    if _atoms_lead(model, solver):
+        return share, (objective, *solver.atom_sums(at))
+    at.held_H.forms.clear()
+    return attrs.evolve(share, point=at), (objective,)
+
+
+def sweep(share: Share, model: Model, solver: Solver, W: Held, length: float) -> tuple[Share, Sums]:
+    """Update a share's activations, and sum up what the atoms' update needs of them."""
+    share = _updated(share, model, solver, W, length)
+    return share, solver.atom_sums(share.at(model, W))
 
 
 def restarted(share: Share, activations: Activations) -> Share:

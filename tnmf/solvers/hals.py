@@ -45,14 +45,14 @@ class HALS(Solver):
             run, H = at.backend.elementwise, at.H
             energy = derived(at.samples.V, "energy", lambda V: float(run(_inner, V, V)))
             fitted = at.backend.matmul(H, _gram(at))
-            value = energy / 2 + float(run(_excess, H, fitted, _cross(at)))
+            value = energy / 2 + float(run(_excess, H, fitted, at.adjoint_of_data()))
             if value > 1e3 * np.finfo(H.dtype).eps * energy:
                 return value
         return at.objective(with_gradient=False)
 
     def update_H(self, at: Point, length: float) -> tuple[Array, None]:
         backend = at.backend
-        H = backend.coordinate_descent(at.H.T, _cross(at).T, _gram(at), _PASSES)
+        H = backend.coordinate_descent(at.H.T, at.adjoint_of_data().T, _gram(at), _PASSES)
         return backend.asarray(H.T), None
 
     def atom_sums(self, at: Point) -> tuple[Array, ...]:
@@ -85,11 +85,6 @@ def _gram(at: Point) -> Array:
         return at.backend.matmul(rows, rows.T).astype(W.dtype)
 
     return derived(at.held_W, "gram", gram)
-
-
-def _cross(at: Point) -> Array:
-    """`V Wᵀ`"""
-    return at.cached("cross", lambda: at.operator.adjoint_H(at.held_W, at.samples.V))
 
 
 def _rows(W: Array) -> Array:

@@ -74,7 +74,6 @@ class Point(Factors):
         *parts, value = self._compared(wanted)
         if parts:
             self.cached("gradient", lambda: self._held(parts))
-        self.held_H.forms.clear()
         return total([value, *(self._part(r, r.value(self)) for r in self.model.regularizers)])
 
     def forget(self) -> None:
@@ -82,16 +81,19 @@ class Point(Factors):
         self._cache.clear()
         self.held_H.forms.clear()
 
+    def adjoint_of_data(self) -> Array:
+        """The adjoint in `H` of `V`. It is kept until it is wanted for other atoms."""
+        V, W = self.samples.V, self.held_W
+        if V.forms.get("adjoint", (None,))[0] is not W:
+            V.forms["adjoint"] = W, self.operator.adjoint_H(W, V)
+        return V.forms["adjoint"][1]
+
     def divergence_gradient_H(self) -> Gradient:
         bound, W = self.operator, self.held_W
 
         def adjoint(G: Held) -> Array:
-            if G is not self.samples.V or self.model.learns_atoms:
-                return bound.adjoint_H(W, G)
-            # The data's own adjoint stays the same for as long as the atoms are held.
-            if G.forms.get("adjoint", (None,))[0] is not W:
-                G.forms["adjoint"] = W, bound.adjoint_H(W, G)
-            return G.forms["adjoint"][1]
+            constant = G is self.samples.V and not self.model.learns_atoms
+            return self.adjoint_of_data() if constant else bound.adjoint_H(W, G)
 
         return self._pull(adjoint, lambda: bound.adjoint_H_of_ones(W))
 

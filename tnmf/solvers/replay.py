@@ -1,21 +1,17 @@
-"""Iterations that the backend records once and replays, where launching costs more than computing.
-
-What an evaluation leaves behind serves the next sweep, and cannot leave a recording. So the cycle
-is cut elsewhere: one replay evaluates some factors and proposes the next ones.
-"""
+"""Steps that the backend records once and replays, where launching costs more than computing."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import cast
 
-import attrs
+import numpy as np
 
 from tnmf.contracts.arrays import Array, Held
 from tnmf.solvers import descent
 from tnmf.solvers.base import Solver
-from tnmf.solvers.descent import State
+from tnmf.solvers.descent import State, Step
 from tnmf.solvers.model import Model
-from tnmf.solvers.point import Point, Samples
+from tnmf.solvers.point import Samples
 from tnmf.solvers.shares import LocalShares, Share
 from tnmf.transforms.chain import split
 
@@ -23,45 +19,40 @@ Arrays = Sequence[Array]
 
 
 class Stepper:
-    """`descent.iterate` for one model and solver, with the same results."""
+    """`descent.iterate` for one model and solver, with the same results.
 
-    def __init__(self, model: Model, solver: Solver) -> None:
-        self.model, self.solver = model, solver
+    If it `spends`, a state that it was given keeps its factors, but cannot be stepped from again.
+    """
+
+    def __init__(self, model: Model, solver: Solver, spends: bool = True) -> None:
+        self.model, self.solver, self.spends = model, solver, spends
         self._recordable = _recordable(model, solver)
         self._samples: Samples | None = None
         self._replay: Callable[[Arrays, float], Arrays] | None = None
-        self._last: State | None = None
-        self._proposal: Arrays = ()
 
     def __call__(self, state: State) -> State:
-        if replay := self._recording(state):
-            run, proposal = state.run, self._proposal if state is self._last else ()
-            for theta in descent.momenta(run):
-                arrays = proposal or replay(_arrays(state), theta or 0.0)[1:]
-                after = run + 1 if self.solver.momentum else 0
-                objective, *self._proposal = replay(arrays, descent.momenta(after)[0] or 0.0)
-                self._last = _state(self.model, _share(state), arrays, float(objective), after)
-                if descent.improves(self._last.objective, state):
-                    return self._last
-                run, proposal = run // 2, ()
-            state = attrs.evolve(state, length=0.5)
-        return descent.iterate(self.model, self.solver, state)
+        return descent.iterate(self.model, self.solver, state, self._attempt)
+
+    def _attempt(self, model: Model, solver: Solver, state: State, step: Step) -> State:
+        if not isinstance(state.shares, LocalShares):
+            return descent.attempt(model, solver, state, step)
+        if step.length == 1 and (replay := self._recording(state)):
+            objective, *arrays = replay(_arrays(state), step.theta or 0.0)
+            return _state(model, _share(state), arrays, objective)
+        return descent.attempt(model, solver, state, step._replace(spends=self.spends))
 
     def _recording(self, state: State) -> Callable[[Arrays, float], Arrays] | None:
-        """For full steps on one share, once a first step has filled the components' caches."""
-        shares = state.shares
-        if not (self._recordable and isinstance(shares, LocalShares) and len(shares.items) == 1):
+        """For one share, once a first step has filled the components' caches."""
+        share, *others = cast(LocalShares, state.shares).items
+        if others or not self._recordable or state.previous is None:
             return None
-        (share,) = shares.items
-        if state.swept is None or state.stalled or state.length < 1:
+        if self.solver.momentum and share.previous[0] is None:  # spent on a step that failed
             return None
-        if self._samples is not share.samples:
-            self._samples = share.samples
-            cycle = functools.partial(
-                _cycle, self.model, self.solver, Share(share.samples, share.first)
-            )
+        if self._samples is not share.samples and all(map(np.ndim, state.sums)):
+            self._samples, data = share.samples, Share(share.samples, share.first)
+            step = functools.partial(_full_step, self.model, self.solver, data)
             nbytes = share.samples.V.array.nbytes + share.current[0].nbytes
-            self._replay = self.model.backend.record(cycle, _arrays(state), nbytes)
+            self._replay = self.model.backend.record(step, _arrays(state), nbytes)
         return self._replay
 
 
@@ -78,25 +69,17 @@ def _share(state: State) -> Share:
 
 def _arrays(state: State) -> Arrays:
     share = _share(state)
-    return state.W.array, state.swept, state.norms, *share.current, *share.swept
+    return state.W.array, state.previous, state.norms, *share.current, *share.previous, *state.sums
 
 
-def _state(
-    model: Model, data: Share, arrays: Arrays, objective: float = 0.0, run: int = 0
-) -> State:
-    W, swept, norms, H, B, swept_H, swept_B = arrays
-    share = Share(data.samples, data.first, (H, B), (swept_H, swept_B))
-    return State(Held(W), LocalShares(model.backend, (share,)), objective, swept, norms, run)
+def _state(model: Model, data: Share, arrays: Arrays, objective: Array = None) -> State:
+    W, previous, norms, H, B, previous_H, previous_B, *sums = arrays
+    share = Share(data.samples, data.first, (H, B), (previous_H, previous_B))
+    shares = LocalShares(model.backend, (share,))
+    return State(Held(W), shares, objective, tuple(sums), previous, norms)
 
 
-def _cycle(model: Model, solver: Solver, data: Share, arrays: Arrays, theta: Array) -> Arrays:
-    """The objective at `arrays`, and the arrays one step further."""
-    state = _state(model, data, arrays)
-    share = _share(state)
-    at = Point(model, share.samples, state.W, *share.current)
-    objective = at.objective()  # the solver's own shortcuts may read values on the host
-    share, sums = descent.sweep(attrs.evolve(share, point=at), model, solver, state.W, 1.0)
-    swept = descent.update_atoms(model, solver, state.W.array, sums, 1.0)
-    W, norms = descent.move_atoms(model, solver, state, swept, theta)
-    share = descent.moved(share, model, solver, theta, state.norms, norms)
-    return objective, W.array, swept, norms, *share.current, *share.swept
+def _full_step(model: Model, solver: Solver, data: Share, arrays: Arrays, theta: Array) -> Arrays:
+    step = Step(theta if solver.momentum else None, 1.0, reads=False)
+    state = descent.attempt(model, solver, _state(model, data, arrays), step)
+    return state.objective, *_arrays(state)

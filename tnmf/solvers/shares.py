@@ -16,7 +16,7 @@ Activations = tuple[Array, Array | None]
 """`H`, and the background's knots `B` if there is a background."""
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Share:
     """Some samples of one size, with their part of the solver's state."""
 
@@ -24,15 +24,13 @@ class Share:
     first: int = 0
     """The index of its first sample in the data."""
     current: Activations = (None, None)
-    swept: Activations = (None, None)
-    """The last sweep's result, before momentum and normalisation."""
     previous: Activations = (None, None)
-    """That of the sweep before, while an iteration is under way."""
+    """Those from which the last extrapolation set out. Only the next one needs them."""
     point: Point | None = None
-    """A cache: what evaluating `current` left for the next sweep."""
+    """A cache: what evaluating `current` left for its update."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Share, (self.samples, self.first, self.current, self.swept, self.previous)
+        return Share, (self.samples, self.first, self.current, self.previous)
 
     @property
     def rows(self) -> slice:
@@ -44,6 +42,12 @@ class Share:
         if point is not None and point.model is model and point.W is W.array:
             return point
         return Point(model, self.samples, W, *self.current)
+
+    def handed_over(self) -> "Share":
+        """A copy, which takes from this share all but its data and current activations."""
+        copy = Share(self.samples, self.first, self.current, self.previous, self.point)
+        self.previous, self.point = (None, None), None
+        return copy
 
 
 @attrs.frozen(eq=False)
@@ -72,7 +76,7 @@ class Shares(ABC):
 
     @abstractmethod
     def pieces(self, field: str) -> Iterator[tuple[slice, Activations]]:
-        """The rows of each share and its `"current"` or `"swept"` activations, one at a time."""
+        """The rows of each share and its `"current"` or `"previous"` activations, one at a time."""
 
     @abstractmethod
     def activations(self) -> Activations:

@@ -65,7 +65,9 @@ class MiniBatches(Schedule):
         if given.H is None:
             given = Given(first_atoms(self.problem, given, rng))
         state = super().begin(given, rng)
-        shares, _ = state.shares.map(_with_sweep)
+        shares = state.shares
+        if self.problem.solver.momentum:
+            shares, _ = shares.map(_with_previous)
         return Visiting(state.W, shares, state.objective)
 
     def step(self, state: Any) -> Visiting:
@@ -116,7 +118,7 @@ class MiniBatches(Schedule):
         return is_slow(change, history[-1], tol, self.problem.model.units.baseline)
 
 
-def _with_sweep(share: Share) -> tuple[Share, Sums]:
-    """Give the swept activations a place of their own."""
+def _with_previous(share: Share) -> tuple[Share, Sums]:
+    """Give the previous activations a place of their own."""
     H, B = (X if X is None else X.copy() for X in share.current)
     return Share(share.samples, share.first, share.current, (H, B)), ()

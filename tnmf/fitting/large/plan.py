@@ -153,7 +153,8 @@ class Plan:
 
     def schedule_for(self, prepared: Problem) -> Schedule:
         if not self.batch_size or self.order == "cyclic":
-            return Schedule(prepared)
+            # After Ctrl-C, a checkpoint needs the whole state from before the unfinished step.
+            return Schedule(prepared, spends=self.checkpoint is None)
         from tnmf.fitting.large.minibatch import MiniBatches
 
         return MiniBatches(prepared, self.batch_size, str(self.order))

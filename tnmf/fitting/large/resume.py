@@ -24,7 +24,7 @@ from tnmf.solvers import descent
 from tnmf.solvers.descent import State
 from tnmf.solvers.shares import Rows, Share, Sums
 
-_FIELDS = ("current", "swept")
+_FIELDS = ("current", "previous")
 
 
 def _restored(share: Share, saved: Rows) -> tuple[Share, Sums]:

@@ -25,7 +25,7 @@ IN_MEMORY_BYTES = 1 << 23
 Slot = tuple[str, int]
 """A field of `Share`, and 0 for its `H` or 1 for its `B`."""
 
-_FIELDS = ("current", "swept", "previous")
+_FIELDS = ("current", "previous")
 
 
 def activation_column(binding: Binding, source: Source, which: int) -> Column:

@@ -61,7 +61,8 @@ def sketched_atoms(problem: Problem, rng: np.random.Generator) -> Array:
     W = guess_atoms(attrs.evolve(part, model=merged), rng)
     W = W / per_atom(merged.norms(W), W, 0)
     shares, (originals,) = part.shares.map(_merge, model, groups)
-    state = descent.begin(merged, solver, W, shares.map(flat_activations, merged, Held(W))[0])
+    shares, _ = shares.map(flat_activations, merged, Held(W))
+    state = descent.begin(merged, solver, W, shares, rough=True)
     step = Stepper(merged, solver)
     for _ in range(_ITERATIONS):
         state = step(state)

@@ -86,7 +86,7 @@ def start(problem: Problem, given: Given, rng: np.random.Generator) -> descent.S
         )
     if _is_searched(problem, given):
         shares = _settled(problem, W, shares)
-    return descent.begin(model, problem.solver, W, shares)
+    return descent.begin(model, problem.solver, W, shares, rough=given.H is None)
 
 
 def _settled(problem: Problem, W: Array, shares: Shares) -> Shares:

@@ -86,7 +86,8 @@ class Trials:
         W[: len(self.given)] = self.given
         W = model.backend.asarray(W, model.binding.geometry.dtype)
         shares, _ = self.problem.shares.map(activations, model, Held(W))
-        return Trial(model, descent.begin(model, Multiplicative(), W, shares))
+        rough = activations is first_activations
+        return Trial(model, descent.begin(model, Multiplicative(), W, shares, rough))
 
     def blank(self, W: np.ndarray, penalty: Regularizer) -> float:
         """The objective when nothing is explained but each sample's mean."""
