@@ -94,14 +94,6 @@ def test_an_atom_ten_times_fainter_than_another_is_found():
     assert atom_scores(data.W, fit(V, 2, 12, max_iter=240).W).min() > 0.97
 
 
-def test_a_hot_pixel_is_named_with_a_remedy_that_works():
-    data = planted("glyphs", 2, n_samples=1, density=0.6, seed=20)
-    data.V[0, 0, 11, 11] = limit = 100 * data.V.max()
-    with pytest.warns(UserWarning, match="hot pixel"):
-        fit(data.V, 2, (9, 9), max_iter=1)
-    assert atom_scores(data.W, fit(data.V, 2, (9, 9), weights=limit > data.V).W).min() > 0.97
-
-
 def test_clipped_noise_is_no_baseline():
     assert fit(planted("sequences", noise_level=0.2).V, 4, 20, max_iter=0).B is None
 

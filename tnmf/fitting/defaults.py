@@ -1,7 +1,6 @@
 """The choices that follow from the model and the data. docs/recovery.md gives the reasons."""
 
 import math
-import warnings
 from typing import Literal
 
 import attrs
@@ -110,12 +109,6 @@ def choose(
         seen = texture(model, shares)
     if not axes or seen.contrast < 1e-4 or _is_spectrogram(model, seen):
         return (), background or None
-    if seen.spike > 0.4 and _beta(model) == 2 and model.learns_atoms:
-        warnings.warn(
-            "V's largest entry outweighs most of the others, so the best fit spends atoms on it. "
-            "If it is a fault, such as a hot pixel, hide it: weights=V < limit",
-            stacklevel=2,
-        )
     if background is None and axes[-1].is_position and _needs_background(model, seen):
         background = Background()
         model = attrs.evolve(model, binding=model.binding.evolved(background=background))

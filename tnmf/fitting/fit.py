@@ -1,9 +1,11 @@
 """`tnmf.fit`."""
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from tnmf.backends import get_backend
@@ -12,7 +14,7 @@ from tnmf.contracts.backend import Backend
 from tnmf.contracts.divergence import Divergence
 from tnmf.contracts.regularizer import Regularizer
 from tnmf.divergences.beta import frobenius
-from tnmf.fitting import arguments
+from tnmf.fitting import arguments, outliers
 from tnmf.fitting.data import inputs
 from tnmf.fitting.data.sources import open_source
 from tnmf.fitting.large.plan import Plan
@@ -80,6 +82,7 @@ def fit(
         `"frobenius"`, `"kullback-leibler"`, `"itakura-saito"`, `Beta(beta)`, or a plugin's.
     regularizers
         The penalties. None chooses them to suit the model and the data, and `[]` means none.
+        With None, a few lone entries far above all else, such as hot pixels, are hidden.
     solver
         By default `HALS()` for plain Frobenius NMF, and `Multiplicative()` for all else.
     background
@@ -157,7 +160,10 @@ def fit(
             return plan.encode(settings, binding, source, W, given, callback, progress)
 
         settings = keeper.open(settings, seed, W=W, batch_size=batch_size, schedule=plan.order)
-        problem = plan.prepare(settings, binding, source)
+        prepare = functools.partial(plan.prepare, settings, binding)
+        problem, source = outliers.screened(prepare, source, given.W)
+        if problem.outliers is not None:
+            outliers.tell(problem.outliers)
         wrapper, steps = Wrapper.of(problem, source, W), plan.schedule_for(problem)
         runs = keeper.load(steps, source, given)
         best = descend(
@@ -165,4 +171,5 @@ def fit(
         )
         if settings.regularizers:
             warn_of_dead_atoms(problem.model, best.state)
-        return wrapper.finished(best, out, runs.others(best))
+        result = wrapper.finished(best, out, runs.others(best))
+        return attrs.evolve(result, outliers=problem.outliers)

@@ -59,6 +59,8 @@ class Problem:
     digest: int = 0
     """A checksum of the data, if one was asked for."""
     default_penalty: bool = False
+    outliers: np.ndarray | None = None
+    """The indices of the entries that the defaults have hidden."""
 
 
 def bind(

@@ -24,8 +24,6 @@ class Texture:
     """Its `ΣV² / ΣV`, as a fraction of that with the outliers."""
     ceiling: float = math.inf
     """If there are outliers, the largest entry apart from them, in the solver's units."""
-    spike: float = 0.0
-    """If there are outliers, the square of the largest entry over theirs and the rest's energy."""
     mean: float = 0.0
     contrast: float = 0.0
     """The spread of a typical window, where each counts by its energy: about 0.5 for shapes on a
@@ -41,6 +39,8 @@ class Texture:
     drift: float = 0.0
     """The variance of the windows' means over that within them: below 1 for shapes on an even
     ground, and 3 or more for photographs."""
+    structure: float = 0.0
+    """The drift over that of independent entries: 1 for white noise, and 3 or more for shapes."""
     zeros: float = 0.0
     """The fraction of a typical window that is at its very minimum while other channels are not:
     much of it for counts and clipped data, and none for spectra."""
@@ -136,18 +136,17 @@ def texture(model: Model, shares: Shares) -> Texture:
     level, mean = sums["squares"] / sums["total"], sums["total"] / sums["count"]
     ceiling = max(float(each["peak"][usual].max()) for each in tables)
     contrast, summits = sums["spread"] / sums["energy"], table["summits"] * busy
-    outlying, units = bool(table["windows"][~usual].any()), model.units
-    whole = sums["energy"] + float(table["squares"] @ ~usual)
+    drift = max(sums["means"] - sums["total"] * mean, 0) / sums["energy"]
     return Texture(
         level=level,
-        ceiling=ceiling if outlying else math.inf,
-        spike=outlying * (units.peak * units.quadratic / units.linear) ** 2 / whole,
+        ceiling=ceiling if table["windows"][~usual].any() else math.inf,
         mean=mean / level,
         contrast=contrast / level,
         faint=(_quantile(summits, 2 * _QUIET) if summits.any() else contrast) / level,
         noise=noise / level,
         baseline=baseline / level,
         plateau=_quantile(table["dark"], 3 * _QUIET) < 1.3 * baseline,
-        drift=max(sums["means"] - sums["total"] * mean, 0) / sums["energy"],
+        drift=drift,
+        structure=drift * sums["count"] / sums["windows"],
         zeros=sums["zeros"] / sums["energy"],
     )

@@ -54,6 +54,18 @@ def test_a_glyph_in_several_colours_and_contrasts_is_one_atom(tmp_path, ground):
     assert np.abs(np.subtract(found, [place for *place, _ in drawn])).max() <= 1
 
 
+@pytest.mark.filterwarnings("default:V has 1 lone value")
+def test_a_hot_pixel_is_named_and_takes_no_atom(tmp_path):
+    path, out = tmp_path / "a.png", tmp_path / "out"
+    drawn = draw(path)
+    image = 20 * np.array(Image.open(path).convert("L"), np.uint16)
+    image[31, 15] = 65535
+    Image.fromarray(image).save(path)
+    assert "hot pixel" in run(path, out=out).output
+    assert tnmf.datasets.atom_scores(GLYPH[None, None], tnmf.load(out / "model.npz").W) > 0.98
+    assert len(table(out)) == len(drawn)
+
+
 def test_turned_and_mirrored_glyphs_are_one_atom_with_the_flags(tmp_path):
     glyphs = [GLYPH, np.rot90(GLYPH), GLYPH[::-1]]
     drawn, out = draw(tmp_path / "a.png", 255, glyphs=glyphs), tmp_path / "out"

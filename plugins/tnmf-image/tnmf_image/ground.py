@@ -8,8 +8,7 @@ import numpy as np
 POLARITIES = ("auto", "dark", "light", "both")
 _WINDOW = 11  # pixels along each axis, a third of a motif apart, whose median is the ground
 _MINOR = 0.35  # one side of the ground is noise if its extremes are below this much of the other's
-_EXTREMES = 20  # pixels
-_HOT = 4
+_EXTREMES = 13  # a side is as extreme as its pixel of this rank, so a few hot ones do not count
 _DARKEST = 0.2  # of the brightest ground: shade is made up for down to this
 
 
@@ -17,7 +16,7 @@ def foreground(image: Any, size: int | Sequence[int], polarity: str = "auto") ->
     """How far each pixel is from the ground around it, so that motifs lie on zeros.
 
     The ground is the median over nearly four times `size`, so it may be shaded or coloured, but
-    it has to show in more than half of the pixels. Hot pixels are taken out.
+    it has to show in more than half of the pixels.
 
     Parameters
     ----------
@@ -51,27 +50,16 @@ def foreground(image: Any, size: int | Sequence[int], polarity: str = "auto") ->
     if not np.isfinite(pixels).all():
         raise ValueError("image has NaN or infinite pixels; replace them")
     ground = _ground(pixels, -(-np.broadcast_to(size, 2).astype(int) // 3))
-    light, dark = (
-        _without_hot_pixels(np.maximum(pixels - ground, 0)),
-        np.maximum(ground - pixels, 0),
-    )
+    light, dark = np.maximum(pixels - ground, 0), np.maximum(ground - pixels, 0)
     if polarity == "auto":
-        count = min(_EXTREMES, pixels.size)
-        up, down = (np.partition(side, -count, None)[-count:].mean() for side in (light, dark))
+        count = min(_EXTREMES, pixels[..., 0].size)
+        sides = (side.max(axis=2) for side in (light, dark))
+        up, down = (np.partition(side, -count, None)[-count] for side in sides)
         polarity = "dark" if up < _MINOR * down else "light" if down < _MINOR * up else "both"
     if polarity == "dark" and (shade := ground.mean(axis=2, keepdims=True)).max() > 0:
         dark /= np.maximum(shade / shade.max(), _DARKEST)
     kept = dark if polarity == "dark" else light if polarity == "light" else light + dark
     return kept.reshape(np.shape(image))
-
-
-def _without_hot_pixels(light: np.ndarray) -> np.ndarray:
-    """A lone pixel far brighter than any two neighbours is a fault, and would rule a fit."""
-    from scipy import ndimage
-
-    ring = np.arange(9).reshape(3, 3, 1) != 4
-    around = ndimage.maximum_filter(light, footprint=ring, mode="constant")
-    return np.where(light > _HOT * np.minimum(light, around).max(), around, light)
 
 
 def _ground(pixels: np.ndarray, steps: np.ndarray) -> np.ndarray:

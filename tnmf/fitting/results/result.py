@@ -53,6 +53,9 @@ class Result:
     """With `restarts`, how well the other runs reproduce each atom: see `tnmf.agreement`."""
     default_penalty: bool = False
     """Whether the defaults chose the penalty. `encode` then chooses it anew for the new data."""
+    outliers: np.ndarray | None = None
+    """A row `(sample, channel, *position)` for each entry that the defaults hid, such as a hot
+    pixel, or None. `history`, `explained` and `noise` leave them out."""
 
     @property
     def converged(self) -> bool:
@@ -105,6 +108,7 @@ class Result:
             f"<tnmf.Result: {settings.n_atoms} atom{'s' * (settings.n_atoms > 1)}{explains}",
             f"W {self.W.shape}, H {H}",
             *(f"{name}: {_briefly(value)}" for name, value in used.items()),
+            *([] if self.outliers is None else [f"outliers hidden: {len(self.outliers)}"]),
             f"{self.stop_reason} after {self.n_iter} iterations, objective {self.history[-1]:.6g}>",
         ]
         return "\n  ".join(lines)
