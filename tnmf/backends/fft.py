@@ -8,7 +8,6 @@ from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import next_fast_len
 
 from tnmf.contracts.arrays import Array, Held, Shape, bare, derived
 from tnmf.contracts.backend import Accuracy, Backend, Convolution, Engine
@@ -21,13 +20,20 @@ def fft_dtype(problem: Convolution) -> np.dtype | None:
     return {Accuracy.ABSOLUTE: problem.dtype, Accuracy.WIDE: np.dtype(float)}.get(problem.accuracy)
 
 
+@functools.cache
+def _smooth(n: int) -> int:
+    """The least `2ⁱ 3ʲ 5ᵏ ≥ n`. SciPy has this, but fits without an FFT need not wait for it."""
+    odd = (3**j * 5**k for j in range(n.bit_length()) for k in range(n.bit_length() - j))
+    return min(each << ((n - 1) // each).bit_length() for each in odd)
+
+
 def tile_lengths(problem: Convolution, target: int) -> Shape:
     """FFT lengths that cover the positions with little overlap, in tiles near `target` entries."""
     lengths = []
     for a, p in zip(problem.atom_shape, problem.positions, strict=True):
         side = max(4 * a, target ** (1 / len(problem.positions)))
         tiles = max(1, round(p / (side - a + 1)))
-        lengths.append(next_fast_len(math.ceil(p / tiles) + a - 1, real=True))
+        lengths.append(_smooth(math.ceil(p / tiles) + a - 1))
     return tuple(lengths)
 
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import psutil
-import scipy.fft
 
 from tnmf.backends import get_backend
 from tnmf.backends.cpu import costs, memory, threads
@@ -26,7 +25,7 @@ from tnmf.contracts.backend import Backend, Convolution, Engine, LinearMap
 T = TypeVar("T")
 U = TypeVar("U")
 
-_SHARE_BYTES = 3 << 19  # a share's data and activations stay near the second-level cache
+_SHARE_BYTES = 1 << 20  # a share's data and activations stay near the second-level cache
 _FFT_PIECE = 1 << 19  # entries, in all the planes of a tile
 _MAX_UNFOLDED = 1 << 26
 
@@ -35,6 +34,8 @@ class _ThreadedFFT:
     """`scipy.fft`, on as many threads as the caller may use."""
 
     def __getattr__(self, name: str) -> Callable[..., np.ndarray]:
+        import scipy.fft
+
         function = getattr(scipy.fft, name)
 
         def transform(X: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:

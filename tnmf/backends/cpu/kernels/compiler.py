@@ -1,5 +1,6 @@
 """The target machine, and compilation with a disk cache that cannot go stale."""
 
+import contextlib
 import functools
 import hashlib
 import platform
@@ -9,7 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import codegen, config
+from numba.core import caching, codegen, config
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
@@ -37,6 +38,14 @@ def _stamp() -> bytes:
     return sources + f"{config.CPU_NAME}{_FEATURES}".encode()
 
 
+class _Cache(caching.FunctionCache):
+    """numba's own, but it loads a kernel without first importing the whole compiler (0.25 s)."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+
+
 def compiled(signature: tuple, variant: Any = None, **options: Any) -> Callable[[Any], Any]:
     """Compile the decorated function for one signature and one `variant` of its closure.
 
@@ -48,10 +57,12 @@ def compiled(signature: tuple, variant: Any = None, **options: Any) -> Callable[
         digest = hashlib.sha256(_stamp() + f"{signature}{variant}".encode()).hexdigest()
         function.__qualname__ = f"{function.__name__}_{digest[:20]}"
         lean = {"_nrt": False, "no_cfunc_wrapper": True}  # no allocation, and less to compile
-        jit = functools.partial(numba.njit, signature, nogil=True, error_model="numpy", **lean)
-        try:
-            return jit(cache=True, **options)(function)
-        except (RuntimeError, OSError):  # nowhere to write the cache
-            return jit(**options)(function)
+        kernel = numba.njit(nogil=True, error_model="numpy", **lean, **options)(function)
+        with contextlib.suppress(RuntimeError, OSError):  # nowhere to write the cache
+            kernel._cache = _Cache(function)
+        with contextlib.suppress(OSError):  # or no room for it: the kernel itself is there by then
+            kernel.compile(signature)
+        kernel.disable_compile()
+        return kernel
 
     return decorate
