@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from tnmf.backends.cpu.kernels.compiler import lanes
-from tnmf.backends.cpu.tiling import register_tile, round_up, stacking, tile_cost
+from tnmf.backends.cpu.tiling import correlation_cost, register_tile, round_up, stacking, tile_cost
 from tnmf.backends.fft import tile_counts
 from tnmf.contracts.arrays import Shape
 from tnmf.contracts.backend import Convolution
@@ -31,12 +31,9 @@ def direct(problem: Convolution) -> Work:
         return math.prod(shape[:-1]) * math.ceil(shape[-1] / width)
 
     def correlation(outputs: int, inputs: int, shape: Shape, source: Shape) -> float:
-        stack = stacking(outputs, shape, taps)
-        rows, columns = register_tile(outputs * stack)
-        depth = inputs * T * (1 if stack == 1 else 1 + (stack - 1) / taps[-2])
-        depth *= min(1, source[0] / shape[0]) if len(shape) > 1 else 1  # zeros are skipped
-        count = round_up(math.ceil(vectors(shape) / stack), columns)
-        return count * tile_cost(outputs * stack, rows) * depth
+        plane = (outputs, shape, taps, width)
+        met = min(1, source[0] / shape[0]) if len(shape) > 1 else 1  # zeros are skipped
+        return inputs * met * correlation_cost(*plane, stacking(*plane))
 
     def stored(outputs: int, shape: Shape) -> int:
         return outputs * round_up(vectors(shape), register_tile(outputs)[1])

@@ -12,6 +12,7 @@ from tnmf.backends.cpu.tiling import (
     PACKED_BYTES,
     Tiling,
     choose_box,
+    grain_of,
     register_tile,
     round_up,
     stacking,
@@ -47,13 +48,13 @@ class _Correlation:
             out, source = (out[0], 1, out[1]), (source[0], 1, source[1])
             taps, lead = (1, *taps), (0, *lead)
         self.taps = taps
-        self.stack = stacking(out[0], out[1:], taps)
-        self.rows, columns = register_tile(out[0] * self.stack)
-        grain = (*[1] * (len(taps) - 2), self.stack, width)
+        self.stack = stacking(out[0], out[1:], taps, width)
+        self.rows, columns = register_tile(out[0] * self.stack.height)
+        grain = grain_of(len(taps), self.stack, width)
         if math.prod(out[1:-1]) == 1:
-            grain = (*grain[:-1], width * columns)
+            grain[-1] *= columns
         packed = PACKED_BYTES // (source[0] * dtype.itemsize)
-        box = choose_box(out[1:], taps, grain, packed, 1 << 20, _boxes_wanted(problem))
+        box = choose_box(out[1:], taps, tuple(grain), packed, 1 << 20, _boxes_wanted(problem))
         tiling = Tiling(out[1:], source[1:], taps, lead, box, source[0], dtype, self.stack)
         taps_first = tiling.grid.swapaxes(0, 1)
         self.tables = (*tiling.tables(taps_first, source[0], 1, columns), tiling.spans(columns))
@@ -65,12 +66,13 @@ class _Correlation:
     def arrange(self, w: np.ndarray) -> np.ndarray:
         """The weights in the order that the kernel reads them: `(blocks, taps · rows)`."""
         w = w.reshape(*w.shape[:2], *self.taps)
-        if self.stack > 1:  # line i of a stack sees the same weights, i lines further on
-            lines = w.shape[-2]
-            shifted = np.zeros((self.stack, *w.shape[1:-2], lines + self.stack - 1, w.shape[-1]))
-            for i in range(self.stack):
-                shifted[i, ..., i : i + lines, :] = w[0]
-            w = shifted
+        height, axis, step = self.stack
+        if height > 1:  # level i of a stack sees the same weights, i steps further on
+            lone, taps = w[0].swapaxes(axis, -1), w.shape[axis]
+            w = np.zeros((height, *lone.shape[:-1], taps + self.stack.extra_taps))
+            for i in range(height):
+                w[i, ..., i * step : i * step + taps] = lone
+            w = w.swapaxes(axis, -1)
         if spare := -len(w) % self.rows:
             w = np.concatenate([w, w[:1].repeat(spare, axis=0)])
         blocks = w.reshape(-1, self.rows, *w.shape[1:]).transpose(0, 3, 2, *range(4, w.ndim + 1), 1)

@@ -1,6 +1,8 @@
 """The tables that steer the direct kernels through a problem, box by box."""
 
+import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,15 +27,40 @@ def register_tile(outputs: int) -> tuple[int, int]:
     return rows, _COLUMNS[rows]
 
 
-def stacking(outputs: int, shape: Shape, taps: Shape) -> int:
-    """How many neighbouring lines of a lone output plane to compute together, to share loads."""
-    if outputs > 1 or len(shape) < 2:
-        return 1
+class Stack(NamedTuple):
+    """Neighbouring vectors of a lone output plane that are computed together, to share loads."""
 
-    def cost(rows: int) -> float:
-        return tile_cost(shape[-2], rows) * (taps[-2] + rows - 1)
+    height: int = 1
+    axis: int = -1
+    step: int = 0
+    """From one to the next, in entries."""
 
-    return min(range(1, 5), key=cost)
+    @property
+    def extra_taps(self) -> int:
+        return (self.height - 1) * self.step
+
+
+def grain_of(rank: int, stack: Stack, width: int) -> list[int]:
+    """The block of entries that a stack of vectors covers."""
+    grain = [1] * (rank - 1) + [width]
+    grain[stack.axis] *= stack.height
+    return grain
+
+
+def correlation_cost(outputs: int, shape: Shape, taps: Shape, width: int, stack: Stack) -> float:
+    """The time for one input plane, in vector multiply-adds."""
+    rows, columns = register_tile(outputs * stack.height)
+    blocks = (-(-n // g) for n, g in zip(shape, grain_of(len(shape), stack, width), strict=True))
+    depth = math.prod(taps) * (1 + stack.extra_taps / taps[stack.axis])
+    return round_up(math.prod(blocks), columns) * tile_cost(outputs * stack.height, rows) * depth
+
+
+@functools.lru_cache(maxsize=256)
+def stacking(outputs: int, shape: Shape, taps: Shape, width: int) -> Stack:
+    """The best stack: of lines, or of vectors along a line."""
+    ways = [(-1, width), (-2, 1)][: len(shape) if outputs == 1 else 0]
+    stacks = [Stack(), *(Stack(height, *way) for way in ways for height in (3, 4))]
+    return min(stacks, key=functools.partial(correlation_cost, outputs, shape, taps, width))
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -91,7 +118,7 @@ class Tiling:
         box: Shape,
         planes: int,
         dtype: np.dtype,
-        stack: int = 1,
+        stack: Stack = Stack(),  # noqa: B008
     ) -> None:
         width = lanes(dtype)
         window = [b + a - 1 for b, a in zip(box, taps, strict=True)]
@@ -107,9 +134,8 @@ class Tiling:
         rows = np.repeat(np.where(rows < 0, -1, rows * source[-1]), len(corners[-1]), axis=0)
         self.boxes = np.column_stack([np.resize(corners[-1], len(rows)), rows])
 
-        reach, hops = list(taps), [1] * (len(box) - 1) + [width]
-        if stack > 1:
-            reach[-2], hops[-2] = taps[-2] + stack - 1, stack
+        reach, hops = list(taps), grain_of(len(box), stack, width)
+        reach[stack.axis] += stack.extra_taps
         self.grid = np.reshape(
             _offsets([np.arange(n) for n in (planes, *reach)], [plane, *strides]), (planes, *reach)
         )
@@ -117,7 +143,9 @@ class Tiling:
         self.vectors = _offsets(steps, strides)
         self.first_lines = corners[0], steps[0], source[0]
 
-        levels = [steps] + [[*steps[:-2], steps[-2] + i, steps[-1]] for i in range(1, stack)]
+        levels = [list(steps) for _ in range(stack.height)]
+        for i, level in enumerate(levels):
+            level[stack.axis] = steps[stack.axis] + i * stack.step
         targets = np.stack([_locate(origins, level, shape) for level in levels], axis=1)
         self.counts = np.where(targets < 0, 0, np.minimum(shape[-1] - targets % shape[-1], width))
         self.targets = np.maximum(targets, 0)
