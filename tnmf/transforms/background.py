@@ -1,7 +1,7 @@
 """A background under the atoms, for shaded pages and baselines."""
 
-import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -43,19 +43,28 @@ class BackgroundMap:
     """From the values at the knots, `(samples, channels, *knots)`, to the samples, and back."""
 
     def __init__(self, background: Background, geometry: Geometry) -> None:
-        from scipy import sparse
-
-        channels, *size = self.sample_shape = geometry.sample_shape
+        channels, *size = geometry.sample_shape
         given = background.spacing or (None,)
         if len(given) not in (1, len(size)):
             raise ValueError(f"background: give one spacing or {len(size)}, not {given}")
         hats = [_hats(n, given[i % len(given)]) for i, n in enumerate(size)]
-        matrix = functools.reduce(lambda a, b: sparse.kron(a, b, "csr"), hats)
         self.shape = (channels, *(each.shape[1] for each in hats))
-        self._map = geometry.backend.linear_map(matrix, geometry.dtype)
+        self._backend = geometry.backend
+        self._maps = [geometry.backend.linear_map(each, geometry.dtype) for each in hats]
+
+    # Axis by axis, in the order in which only small arrays are transposed.
 
     def forward(self, B: Array) -> Array:
-        return self._map.forward(B.reshape(len(B) * B.shape[1], -1)).reshape(-1, *self.sample_shape)
+        for axis, each in enumerate(self._maps, 2):
+            B = _along(axis, each.forward, B)
+        return self._backend.asarray(B)
 
     def transpose(self, G: Array) -> Array:
-        return self._map.transpose(G.reshape(len(G) * G.shape[1], -1)).reshape(-1, *self.shape)
+        for axis, each in reversed([*enumerate(self._maps, 2)]):
+            G = _along(axis, each.transpose, G)
+        return self._backend.asarray(G)
+
+
+def _along(axis: int, of_rows: Callable[[Array], Array], X: Array) -> Array:
+    X = X.swapaxes(axis, -1)
+    return of_rows(X.reshape(-1, X.shape[-1])).reshape(*X.shape[:-1], -1).swapaxes(axis, -1)

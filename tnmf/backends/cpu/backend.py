@@ -95,7 +95,7 @@ class NumpyBackend(Backend):
             )
 
     def linear_map(self, matrix: Any, dtype: np.dtype) -> LinearMap:
-        if math.prod(matrix.shape) <= max(1 << 16, 64 * matrix.nnz):
+        if math.prod(matrix.shape) <= np.clip(64 * matrix.nnz, 1 << 16, 1 << 22):
             dense = matrix.toarray().astype(dtype)
             return LinearMap(lambda X: X @ dense.T, lambda Y: Y @ dense)
         A, At = matrix.astype(dtype).tocsr(), matrix.astype(dtype).T.tocsr()
