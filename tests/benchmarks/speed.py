@@ -45,6 +45,7 @@ def race(ours, peer, options, V, model, seed):
     beta = model[-1]
     theirs = peer.fit(V, *model, ITERATIONS, seed, **options)
     goal = theirs.divergence(V, beta)
+    assert math.isfinite(goal), f"{peer.name} has failed"
     mine = ours.fit(V, *model, GIVE_UP, seed, goal=goal * (1 - 1e-5))
     return theirs, mine, theirs.seconds / mine.seconds * (mine.divergence(V, beta) <= goal)
 

@@ -59,7 +59,7 @@ def _spectrogram():
 
 def _neurons():
     if path := _recording("songbird.mat"):
-        return io.loadmat(path)["NEURAL"][None]
+        return io.loadmat(path)["NEURAL"][None] + 1e-6  # a silent neuron gives tnmf 0.2.0 NaN
 
 
 def _patches():
