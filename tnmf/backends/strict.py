@@ -203,7 +203,7 @@ class StrictBackend(Backend):
         return psutil.virtual_memory().available
 
     def record(
-        self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array], nbytes: int
+        self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array]
     ) -> Callable[[Sequence[Array], float], Sequence[Array]]:
         def replay(arrays: Sequence[Array], number: float) -> Sequence[Array]:
             self.replays += 1

@@ -131,12 +131,12 @@ class Backend(ABC):
         return [function(item) for item in items]
 
     def record(
-        self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array], nbytes: int
+        self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array]
     ) -> Callable[[Sequence[Array], float], Sequence[Array]] | None:
         """A quicker way to call `function(arrays, number)` many times, or None if there is none.
 
-        The function is pure, reads no value on the host, and works on data of about `nbytes`. It
-        gets `number` as a 0-d array. Later `arrays` have the shapes of these; some may be None.
+        The function is pure, reads no value on the host, and gets `number` as a 0-d array. Later
+        `arrays` have the shapes of these; some may be None.
         """
         return None
 
@@ -168,6 +168,10 @@ class Backend(ABC):
     def dots(self, X: Array, Y: Array, axis: int) -> Array:
         """`Σ X·Y` over all axes but `axis`. `Y` is a float or broadcasts to `X`."""
         return (X * Y).sum(axis=tuple(i for i in range(X.ndim) if i != axis))
+
+    def sum_over(self, X: Array, axis: int) -> Array:
+        """`X` summed over one axis, which stays with length 1."""
+        return X.sum(axis=axis, keepdims=True)
 
     def mix(self, A: Array, B: Array) -> Array:
         """`Σ_l A[i, l, f] · B[l, j, f]`: a matrix product at each frequency."""

@@ -94,7 +94,7 @@ class Operator(ABC):
 
     def adjoint_W_of_ones(self, H: Array) -> Array:
         """Optional: a quicker `adjoint_W` for samples of ones. `H` is never held."""
-        return self.adjoint_W(H.sum(axis=0, keepdims=True), self._ones())
+        return self.adjoint_W(self.geometry.backend.sum_over(H, 0), self._ones())
 
     def _ones(self) -> Array:
         geometry = self.geometry

@@ -51,8 +51,7 @@ class Stepper:
         if self._samples is not share.samples and all(map(np.ndim, state.sums)):
             self._samples, data = share.samples, Share(share.samples, share.first)
             step = functools.partial(_full_step, self.model, self.solver, data)
-            nbytes = share.samples.V.array.nbytes + share.current[0].nbytes
-            self._replay = self.model.backend.record(step, _arrays(state), nbytes)
+            self._replay = self.model.backend.record(step, _arrays(state))
         return self._replay
 
 

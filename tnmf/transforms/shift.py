@@ -131,11 +131,12 @@ class ShiftOperator(Operator):
 
     def adjoint_H_of_ones(self, W: Array) -> Array:
         engine, ones = self._mono
-        return derived(W, engine, lambda W: engine.adjoint_H(W.sum(axis=1, keepdims=True), ones))
+        sum_over = self.geometry.backend.sum_over
+        return derived(W, engine, lambda W: engine.adjoint_H(sum_over(W, 1), ones))
 
     def adjoint_W_of_ones(self, H: Array) -> Array:
         engine, ones = self._mono
-        mono = engine.adjoint_W(H if len(H) == 1 else H.sum(axis=0, keepdims=True), ones)
+        mono = engine.adjoint_W(H if len(H) == 1 else self.geometry.backend.sum_over(H, 0), ones)
         return mono.repeat(self.problem.channels, axis=1)
 
 
