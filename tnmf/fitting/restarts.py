@@ -42,6 +42,7 @@ class Runs:
     def retire(self) -> None:
         """Make way for the next run."""
         if self.current is not None:
+            self.current.state.shares.forget()
             atoms = [*self.atoms, self.current.state.W.array]
             self.best, self.current, self.atoms = self.lowest(), None, atoms
 
@@ -108,6 +109,7 @@ def descend(
         runs.current.state = schedule.settled(runs.current.state)
     keeper.save(runs, now=True)
     best = runs.lowest()
+    best.state.shares.forget()
     return attrs.evolve(best, stop_reason=stop_reason or best.stop_reason)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tnmf.contracts.arrays import Array, Held, per_atom
+from tnmf.contracts.arrays import Array, Held
 from tnmf.fitting.data.layout import Layout
 from tnmf.fitting.data.mapped import put
 from tnmf.fitting.data.sources import Source
@@ -16,10 +16,9 @@ from tnmf.fitting.results.misfit import misfit
 from tnmf.fitting.results.result import Result
 from tnmf.fitting.results.selection import atom_agreement
 from tnmf.fitting.starting.start import normalised
-from tnmf.solvers import descent
 from tnmf.solvers.descent import State
 from tnmf.solvers.model import Model
-from tnmf.solvers.shares import Activations, Share, Shares, Sums
+from tnmf.solvers.shares import Activations, Share, Shares, Sums, scaled
 
 
 @attrs.frozen(eq=False)
@@ -65,13 +64,12 @@ class Wrapper:
         return factors
 
     def activations(self, shares: Shares, out: Any = None) -> Activations:
-        backend = self.problem.model.backend
-        shares, _ = shares.map(in_user_units, self.factors(), self.problem.scale.data)
+        backend, scales = self.problem.model.backend, (self.factors(), self.problem.scale.data)
         if out is None:
-            H, B = shares.activations()
+            H, B = shares.scaled_activations(*scales)
             return self.deliver(H), self.deliver(B)
         knots: list[Array] = []
-        for rows, (H, B) in shares.pieces("current"):
+        for rows, (H, B) in shares.map(scaled, *scales)[0].pieces("current"):
             put(out, rows, backend.to_host(H))
             knots.append(B)
         return out, None if B is None else self.deliver(np.concatenate(knots))
@@ -116,12 +114,6 @@ class Wrapper:
             sample_shape=problem.sample_shapes or problem.model.binding.geometry.sample_shape,
             **extras,
         )
-
-
-def in_user_units(share: Share, factors: Array, scale: float) -> tuple[Share, Sums]:
-    H, B = share.current
-    scaled = H * per_atom(factors, H, 1), None if B is None else B * scale
-    return descent.restarted(share, scaled), ()
 
 
 def _use(share: Share, model: Model, W: Held) -> tuple[Share, Sums]:

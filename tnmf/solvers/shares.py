@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from tnmf.contracts.arrays import Array, Held
+from tnmf.contracts.arrays import Array, Held, per_atom
 from tnmf.contracts.backend import Backend
 from tnmf.solvers.model import Model
 from tnmf.solvers.point import Point, Samples, total
@@ -67,8 +67,15 @@ def added(sums: Iterable[Sums]) -> Sums:
     return tuple(map(total, zip(*sums, strict=True)))
 
 
+def scaled(share: Share, factors: Array, scale: float) -> tuple[Share, Sums]:
+    """With each atom's activations times its factor, and the background times `scale`."""
+    H, B = share.current
+    current = H * per_atom(factors, H, 1), None if B is None else B * scale
+    return Share(share.samples, share.first, current), ()
+
+
 class Shares(ABC):
-    """All the shares, wherever they are. It never changes, so a failed step loses nothing."""
+    """All the shares, wherever they are. A step makes new ones, so a failed one loses nothing."""
 
     @abstractmethod
     def map(self, function: Callable[..., tuple[Share, Sums]], *args: Any) -> tuple["Shares", Sums]:
@@ -81,6 +88,12 @@ class Shares(ABC):
     @abstractmethod
     def activations(self) -> Activations:
         """Those of all samples, each as one array, or as a list if the samples differ in size."""
+
+    def scaled_activations(self, factors: Array, scale: float) -> Activations:
+        return self.map(scaled, factors, scale)[0].activations()
+
+    def forget(self) -> None:  # noqa: B027
+        """Free the memory that only a further step would need."""
 
     def rebased(self, function: Callable[..., tuple[Share, Sums]], *args: Any) -> "Shares":
         """The same shares, which `map(function, *args)` can now make again if they are lost."""
@@ -109,6 +122,17 @@ class LocalShares(Shares):
         even = len({share.samples.V.array.shape[1:] for share in self.items}) == 1
         join = self.backend.xp.concatenate if even else _listed
         return join(H), None if B[0] is None else join(B)
+
+    def scaled_activations(self, factors: Array, scale: float) -> Activations:
+        H, B = self.activations()
+        if isinstance(H, list):  # of views, and not copies
+            return super().scaled_activations(factors, scale)
+        H *= per_atom(factors, H, 1)
+        return H, None if B is None else B * scale
+
+    def forget(self) -> None:
+        for share in self.items:
+            share.handed_over()
 
 
 def _listed(parts: Iterable[Array]) -> list[Array]:

@@ -31,10 +31,10 @@ def test_an_endless_stream_improves_poor_atoms():
 
 
 def test_ten_times_the_stream_takes_no_more_memory():
-    def peak(batches):
+    def peak(batches):  # each so small that one thread takes it, or the peak would vary
         with peak_memory() as found:
             tnmf.fit_stream(
-                itertools.cycle(images()), **GIVEN | {"batch_size": 40}, max_iter=batches
+                itertools.cycle(images()), **GIVEN | {"batch_size": 24}, max_iter=batches
             )
         return found[0]
 

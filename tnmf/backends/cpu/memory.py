@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import mmap
 import weakref
 from collections.abc import Iterator
 
@@ -11,6 +12,9 @@ from tnmf.contracts.arrays import Shape
 
 _ALIGNMENT = 64
 _SMALL = 1 << 15  # the allocator already reuses blocks below this size
+
+MAPPED = range(1 << 18, 1 << 25)
+"""Blocks of these sizes come straight from the system, as the allocator may never return them."""
 
 # Every change to these is one atomic operation, as any thread may free an array at any moment.
 _idle: dict[int, list[memoryview]] = {}
@@ -36,6 +40,14 @@ def _make_room(size: int) -> None:
         excess -= nbytes
 
 
+def _new(size: int) -> memoryview:
+    if size in MAPPED:
+        return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size].data
+
+
 def empty(shape: Shape, dtype: np.dtype, aligned: bool = False) -> np.ndarray:
     """Like `np.empty`. The memory returns to the pool when the last view of it is gone."""
     size = math.prod(shape) * dtype.itemsize
@@ -45,9 +57,7 @@ def empty(shape: Shape, dtype: np.dtype, aligned: bool = False) -> np.ndarray:
         block = _idle[size].pop()
     except (KeyError, IndexError):
         _make_room(size)
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % _ALIGNMENT
-        block = raw[start : start + size].data
+        block = _new(size)
     owner = np.frombuffer(block, dtype)
     reference = weakref.ref(owner, _give_back)
     _lent[id(reference)] = reference, block

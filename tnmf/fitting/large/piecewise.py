@@ -21,11 +21,11 @@ from tnmf.fitting.results.misfit import misfit
 from tnmf.fitting.results.result import Result
 from tnmf.fitting.settings import Settings
 from tnmf.fitting.starting.start import Given, normalised, start
-from tnmf.fitting.wrap import Wrapper, in_user_units
+from tnmf.fitting.wrap import Wrapper
 from tnmf.solvers import descent
 from tnmf.solvers.descent import State
 from tnmf.solvers.model import Binding
-from tnmf.solvers.shares import Activations, LocalShares, Share, Shares, Sums, added
+from tnmf.solvers.shares import Activations, LocalShares, Share, Shares, Sums, added, scaled
 
 
 @attrs.frozen(eq=False)
@@ -90,7 +90,7 @@ class Batches:
     def encode(self, index: int) -> None:
         problem = self.part_problem(self.load(*self.parts[index]))
         run = self.solve(problem, self.begin(problem))
-        shares, _ = run.state.shares.map(in_user_units, self.factors, self.scale.data)
+        shares, _ = run.state.shares.map(scaled, self.factors, self.scale.data)
         for rows, (H, B) in shares.pieces("current"):
             put(self.H, rows, self.backend.to_host(H))
             if self.B:
