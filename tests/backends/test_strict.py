@@ -55,6 +55,6 @@ def test_an_upload_shares_no_memory_with_the_host(device):
 def test_a_recorded_function_may_not_sync():
     backend = StrictBackend()
     arrays = [backend.asarray(HOST)]
-    replay = backend.record(lambda arrays, number: [arrays[0] * float(number)], arrays, 24)
+    replay = backend.record(lambda arrays, number: [arrays[0] * float(number)], arrays)
     with pytest.raises(RuntimeError, match="on the host"):
         replay(arrays, 2.0)

@@ -112,7 +112,7 @@ class NumpyBackend(Backend):
     def share_size(self, n_samples: int, sample_bytes: int, atom_bytes: int) -> int:
         # Each share yields sums as large as the atoms, so it has to be much larger than they are.
         shares = n_samples * sample_bytes / max(_SHARE_BYTES, 16 * atom_bytes)
-        if shares < 0.25:
+        if shares < 0.375:
             return n_samples
         return math.ceil(n_samples / round_up(math.ceil(shares), threads.THREADS))
 
