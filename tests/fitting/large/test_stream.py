@@ -30,11 +30,13 @@ def test_an_endless_stream_improves_poor_atoms():
     assert result.history[-5:].sum() < 0.7 * result.history[1:6].sum()
 
 
-def test_ten_times_the_stream_takes_no_more_memory():
-    def peak(batches):  # each so small that one thread takes it, or the peak would vary
+def test_ten_times_the_stream_takes_no_more_memory(monkeypatch):
+    monkeypatch.setattr("tnmf.backends.cpu.threads.THREADS", 1)  # or the peak would vary
+
+    def peak(batches):
         with peak_memory() as found:
             tnmf.fit_stream(
-                itertools.cycle(images()), **GIVEN | {"batch_size": 24}, max_iter=batches
+                itertools.cycle(images()), **GIVEN | {"batch_size": 80}, max_iter=batches
             )
         return found[0]
 
