@@ -42,9 +42,9 @@ def fit_stream(
 ) -> Result:
     """Learn atoms from a stream of any length, in one pass and in bounded memory.
 
-    The starting atoms are found in the first samples. No activations are kept: `H` of the result
-    has no samples, and `encode` gives those of any data. An iteration is one batch, and `history`
-    holds each batch's objective per sample.
+    The starting atoms are found in the first samples, and again if later ones hold much more. No
+    activations are kept: `H` of the result has no samples, and `encode` gives those of any data. An
+    iteration is one batch, and `history` holds each batch's objective per sample.
 
     Parameters
     ----------
@@ -128,6 +128,8 @@ class _Stream:
                     self.save()
                 if callback(_progress(learner, objective)):
                     return "callback"
+            self.save()  # first, as a longer stream would review later
+            learner.review(0.25)
         return "exhausted"
 
     def _first_batches(self) -> collections.deque[Source]:
@@ -157,7 +159,7 @@ class _Stream:
         collections.deque(itertools.islice(batches, count), maxlen=0)
         if self.checksums.get(count) != saved["checksum"]:
             raise self.file.refusal(f"the stream does not begin with the {count} batches it took")
-        self.learner.restore(**saved["learner"])
+        self.learner.restore(saved["learner"])
         self.saved = count
 
     def save(self) -> None:

@@ -10,6 +10,9 @@ from tnmf.solvers.model import Model
 from tnmf.solvers.point import Samples
 from tnmf.solvers.shares import Share, Shares, Sums
 
+WHITE = 2
+"""Data with less `structure` than this is white noise."""
+
 _OCTAVES = np.linspace(-24, 2, 105)  # bins for the windows' spread, relative to the data's level
 _QUIET = 0.05  # the quantile of the windows that shows the noise and the baseline
 _BUSY = 5  # a window with this many times a quiet one's spread holds something
@@ -40,7 +43,8 @@ class Texture:
     """The variance of the windows' means over that within them: below 1 for shapes on an even
     ground, and 3 or more for photographs."""
     structure: float = 0.0
-    """The drift over that of independent entries: 1 for white noise, and 3 or more for shapes."""
+    """The drift over that of independent entries: 1 for white noise, and 3 or more for shapes.
+    NaN if there are too few windows to tell."""
     zeros: float = 0.0
     """The fraction of a typical window that is at its very minimum while other channels are not:
     much of it for counts and clipped data, and none for spectra."""
@@ -147,6 +151,6 @@ def texture(model: Model, shares: Shares) -> Texture:
         baseline=baseline / level,
         plateau=_quantile(table["dark"], 3 * _QUIET) < 1.3 * baseline,
         drift=drift,
-        structure=drift * sums["count"] / sums["windows"],
+        structure=drift * sums["count"] / sums["windows"] if sums["windows"] >= 8 else math.nan,
         zeros=sums["zeros"] / sums["energy"],
     )

@@ -22,6 +22,36 @@ def test_a_stream_finds_the_planted_atoms_and_its_result_encodes(tmp_path):
     assert tnmf.load(tmp_path / "atoms.npz").encode(data.V[:4]).explained > 0.85
 
 
+def noise(n_samples, level=0.02):
+    return level * np.random.default_rng(0).random((n_samples, *images().shape[1:]))
+
+
+@pytest.mark.parametrize("level", [0.02, 1])
+def test_noise_before_and_after_the_occurrences_does_not_matter(level):
+    samples = [*noise(48, level), *images(60), *noise(96)]
+    result = tnmf.fit_stream(samples, **MODEL, batch_size=16)
+    assert tnmf.datasets.atom_scores(glyphs(60).W, result.W).min() > 0.97
+
+
+def test_a_stream_resumes_before_and_after_it_has_searched_again(tmp_path):
+    samples, options = [*noise(48), *images(60) + 0.1], MODEL | {"batch_size": 12}
+    expected = tnmf.fit_stream(samples, **options)
+    assert expected.settings.background
+    for batches in (5, 8, None):
+        result = tnmf.fit_stream(samples, **options, max_iter=batches, checkpoint=tmp_path / "s")
+    np.testing.assert_array_equal(result.W, expected.W)
+    np.testing.assert_array_equal(result.history, expected.history)
+
+
+def test_a_late_hot_pixel_is_hidden():
+    samples = images(60)
+    samples[55, 0, 3, 4] = 1000
+    with pytest.warns(UserWarning, match="hot pixel"):
+        result = tnmf.fit_stream(samples, **MODEL, W=glyphs(60).W, batch_size=12)
+    assert result.outliers.tolist() == [[55, 0, 3, 4]]
+    assert tnmf.datasets.atom_scores(glyphs(60).W, result.W).min() > 0.97
+
+
 def test_an_endless_stream_improves_poor_atoms():
     data = glyphs(60)
     options = GIVEN | {"W": data.W + 0.2, "batch_size": 12}

@@ -1,5 +1,6 @@
 """Atoms learned from one batch after another, none of which is kept."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -9,14 +10,24 @@ import numpy as np
 from tnmf.backends import get_backend
 from tnmf.contracts import parameters
 from tnmf.contracts.arrays import Held, Shape
-from tnmf.fitting import arguments
+from tnmf.fitting import arguments, outliers
 from tnmf.fitting.data import inputs
 from tnmf.fitting.data.sources import ListSource, Source, open_source
 from tnmf.fitting.large.batching import check_alike
 from tnmf.fitting.large.checkpoint import uploaded
-from tnmf.fitting.large.online import SCHEDULES, Average, first_atoms, holding, improved, learn
+from tnmf.fitting.large.lookout import Lookout, richness
+from tnmf.fitting.large.online import (
+    SCHEDULES,
+    Average,
+    entries_to_begin,
+    first_atoms,
+    holding,
+    improved,
+    learn,
+)
 from tnmf.fitting.problem import Interrupted, Problem, footprint, largest, prepare
 from tnmf.fitting.results.result import Result
+from tnmf.fitting.settings import Settings
 from tnmf.fitting.starting.activations import first_activations
 from tnmf.fitting.starting.start import Given, normalised
 from tnmf.fitting.wrap import Wrapper
@@ -27,6 +38,8 @@ ITERATIONS = 30
 """The most that a batch's activations get."""
 
 _SHAPES = 64
+_BETTER = 0.02  # the fraction of what they explain by which new atoms must beat the old
+_OUTLIERS = 10_000  # no more are listed, so that memory stays bounded
 
 
 class Learner:
@@ -69,6 +82,8 @@ class Learner:
         self.is_blank = True
         """Whether all the data so far was silence, in which no atoms can be found."""
         self.history: list[float] = []
+        self.n_samples, self.lookout = 0, Lookout()
+        self.outliers: np.ndarray | None = None
         self._shapes: set[Shape] = set()
 
     @property
@@ -88,60 +103,123 @@ class Learner:
         self.backend = backend = self.backend or get_backend(like=source.like)
         binding, given = arguments.bound(self.settings, source, self.given, backend)
         W = arguments.starting_atoms(given, binding, self.settings.fixed)
-        problem = prepare(self.settings, binding, source)
+        problem, _ = outliers.screened(
+            functools.partial(prepare, self.settings, binding), source, W
+        )
+        self._given, self.lookout = Given(W), Lookout().after_search(richness(problem))
         self.is_blank = not any(
             share.samples.V.array.any() for share in cast(LocalShares, problem.shares).items
         )
         self._keep(Wrapper.of(problem, source, given), problem)
         if search:
-            rng = np.random.default_rng(self.settings.seed).spawn(1)[0]
             try:
-                self.W = Held(first_atoms(problem, Given(W), rng))
+                self.W = self._search(problem)
             except Interrupted as interruption:
                 self.W = Held(normalised(problem.model, interruption.W)[0])
                 raise
+
+    def _search(self, problem: Problem) -> Held:
+        rng = np.random.default_rng(self.settings.seed).spawn(1)[0]
+        return Held(first_atoms(problem, self._given, rng))
+
+    def review(self, fraction: float = 1.0) -> None:
+        """Begin anew on the richer samples that were kept, if they give clearly better atoms.
+
+        It waits until they are this `fraction` of what a search wants.
+        """
+        binding, lookout = self.wrapper.problem.model.binding, self.lookout
+        wanted = entries_to_begin(self.settings, binding.geometry.sample_shape)
+        if lookout.entries < fraction * wanted:
+            return
+        problem, _ = self._problem(lookout.source(), self.settings)
+        if lookout.is_richer(seen := richness(problem)):
+            W, lookout = self._search(problem), lookout.after_search(seen)
+            old, new = (_encoded(problem, each)[1].objective for each in (self.W, W))
+            if old - new > _BETTER * abs(problem.model.units.baseline - new):
+                self._keep(self.wrapper, problem)
+                self.W, self.average = W, Average()
+        self.lookout = Lookout(lookout.searched)
 
     def _keep(self, wrapper: Wrapper, problem: Problem) -> None:
         shares = LocalShares(problem.model.backend, ())
         problem = attrs.evolve(problem, shares=shares, sample_shapes=None)
         self.wrapper = attrs.evolve(wrapper, problem=problem)
 
-    def _problem(self, source: Source) -> Problem:
+    def _problem(self, source: Source, settings: Settings) -> tuple[Problem, Source]:
         last = self.wrapper.problem
         binding, shape = last.model.binding, source.shape[1:]
         check_alike(source, (1, *binding.geometry.sample_shape), arguments.atom_ndim(self.settings))
         self._shapes.update(source.sample_shapes or [shape])
         if len(self._shapes) > _SHAPES:  # a binding keeps an operator for each that it has met
             binding, self._shapes = attrs.evolve(binding), set()
+        if (background := settings.background or None) != binding.background:
+            binding = binding.evolved(background=background)
         step = last.model.backend.share_size(source.shape[0], *footprint(binding, largest(source)))
+        binding = binding.resized(step)
+
+        def prepared(source: Source) -> Problem:
+            problem = prepare(settings, binding, source)
+            return attrs.evolve(problem, default_penalty=last.default_penalty)
+
         source = ListSource([source], source.layout, binding.geometry.dtype)
-        settings = attrs.evolve(last.settings, solver=self.settings.solver)
-        return prepare(settings, binding.resized(step), source)
+        return outliers.screened(prepared, source, self.W.array)
 
     def learn(self, source: Source) -> float:
-        problem, average = self._problem(source), self.average
-        solver, held = problem.solver, holding(problem.model)
-        shares, _ = problem.shares.map(first_activations, held, self.W)
-        batch = descent.begin(held, solver, self.W.array, shares)
-        unit = problem.scale.objective / source.shape[0]
-        objectives = [] if self.history else [batch.objective * unit]
-        batch = improved(held, solver, batch, ITERATIONS)
-        objectives.append(batch.objective * unit)
+        self.review()
+        settings = attrs.evolve(self.wrapper.problem.settings, solver=self.settings.solver)
+        problem, source = self._problem(source, settings)
+        unit, seen = problem.scale.objective / source.shape[0], richness(problem)
+        first, batch = _encoded(problem, self.W)
+        objectives = [first * unit, batch.objective * unit][bool(self.history) :]
         self._keep(self.wrapper, problem)
-        step = (1 + average.batches / 3) ** -0.5  # so that the batches' noise averages out
-        self.W, self.average = learn(problem, batch, average, self.schedule, step)
+        if not self.lookout.is_noise(seen):
+            step = (1 + self.average.batches / 3) ** -0.5  # so that the batches' noise averages out
+            self.W, self.average = learn(problem, batch, self.average, self.schedule, step)
+        self.lookout = self.lookout.after_batch(source, seen)
         self.history += objectives
+        self._note(problem)
         return objectives[-1]
+
+    def _note(self, problem: Problem) -> None:
+        """Count the batch's samples, and list its outliers."""
+        first, self.n_samples = self.n_samples, self.n_samples + problem.n_samples
+        if (index := problem.outliers) is None:
+            return
+        index[:, 0] += first
+        if self.outliers is None:
+            self.outliers = index
+            outliers.tell(index)
+        else:
+            self.outliers = np.concatenate([self.outliers, index])[:_OUTLIERS]
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs, after `begin` on the same samples."""
-        average = attrs.astuple(self.average, recurse=False)
-        return {"W": self.W.array, "average": average, "history": np.array(self.history)}
+        problem = self.wrapper.problem
+        chosen = problem.settings.regularizers, problem.settings.background
+        return {
+            "W": self.W.array,
+            "average": attrs.astuple(self.average, recurse=False),
+            "lookout": attrs.astuple(self.lookout, recurse=False),
+            "history": np.array(self.history),
+            "chosen": chosen if problem.default_penalty else None,
+            "n_samples": self.n_samples,
+            "outliers": self.outliers,
+        }
 
-    def restore(self, W: np.ndarray, average: tuple[Any, ...], history: np.ndarray) -> None:
-        backend = self.wrapper.problem.model.backend
-        self.W, self.average = Held(backend.asarray(W)), Average(*uploaded(average, backend))
-        self.history = history.tolist()
+    def restore(self, state: dict[str, Any]) -> None:
+        problem = self.wrapper.problem
+        W, average = uploaded((state["W"], state["average"]), problem.model.backend)
+        self.W, self.average, self.lookout = Held(W), Average(*average), Lookout(*state["lookout"])
+        self.history = state["history"].tolist()
+        self.n_samples, self.outliers = state["n_samples"], state["outliers"]
+        if state["chosen"]:  # a review may have changed them
+            regularizers, background = state["chosen"]
+            settings = attrs.evolve(
+                problem.settings, regularizers=regularizers, background=background
+            )
+            binding = problem.model.binding.evolved(background=background)
+            model = attrs.evolve(problem.model, binding=binding, regularizers=regularizers)
+            self._keep(self.wrapper, attrs.evolve(problem, settings=settings, model=model))
 
     def result(self, stop_reason: str = "exhausted") -> Result:
         """The atoms so far. `H` has no samples: `encode` gives the activations of any."""
@@ -154,4 +232,14 @@ class Learner:
         if binding.background:
             B = xp.zeros((0, *binding.background_map(shape).shape), geometry.dtype)
         activations = self.wrapper.deliver(H), self.wrapper.deliver(B)
-        return self.wrapper.result(self.W.array, activations, self.history or [np.nan], stop_reason)
+        history = self.history or [np.nan]
+        result = self.wrapper.result(self.W.array, activations, history, stop_reason)
+        return attrs.evolve(result, outliers=self.outliers)
+
+
+def _encoded(problem: Problem, W: Held) -> tuple[float, descent.State]:
+    """The objective of a first guess at the activations, and the state once they are improved."""
+    held = holding(problem.model)
+    shares, _ = problem.shares.map(first_activations, held, W)
+    batch = descent.begin(held, problem.solver, W.array, shares)
+    return batch.objective, improved(held, problem.solver, batch, ITERATIONS)
