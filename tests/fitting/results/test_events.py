@@ -138,6 +138,17 @@ def test_a_flat_surplus_atom_that_fits_the_mean_of_the_noise_has_no_events():
     assert [row[:3] for row in rows(result)] == [(0, 0, 105)]
 
 
+@pytest.mark.parametrize("kind", ["glyphs", "bumps"])
+def test_new_data_of_noise_has_no_events_but_for_the_faint_ones_in_it(kind):
+    data, rng = planted(kind, 2, n_samples=2, seed=5), np.random.default_rng(0)
+    result = tnmf.fit(data.V, 2, data.atom_shape, W=data.W, max_iter=10)
+    clipped = np.maximum(rng.standard_normal(data.V.shape), 0)
+    for noise in (clipped, rng.random(data.V.shape)):
+        assert len(result.encode(noise).events()["atom"]) <= 1
+    # Their strengths are 6 to 18 times the noise that was clipped.
+    assert f1(data, result.encode(clipped + 12 * data.clean)) > 0.95
+
+
 def test_what_patches_up_each_occurrence_of_an_atom_is_no_event_but_a_quiet_companion_is():
     W, places = np.r_[RAMP, np.eye(6)[None, 1:2]], range(10, 100, 20)
     entries = {(0, 0, p): 1 for p in places} | {(0, 1, p + 2): 0.5 for p in places}

@@ -17,9 +17,10 @@ SIGMAS = 5.0
 FAINTEST = 0.005
 """... and has at least this fraction of the strongest one's strength."""
 SAFE = 0.25
-"""From this fraction of the strongest on, an event that stands out of the noise is listed."""
+"""From this fraction of the strongest on, an event is not taken for the tail of a crowd."""
 
 _STEP = math.sqrt(2)
+_LIFT = 0.6  # the part of the mean under a peak that is its own; its neighbours carry the rest
 
 
 def find_events(blocks: Blocks, noise: float, threshold: float | None) -> dict[str, np.ndarray]:
@@ -29,20 +30,25 @@ def find_events(blocks: Blocks, noise: float, threshold: float | None) -> dict[s
     top = max(float((H.max(axis=0) * norms(bound)).max()) for _, H, bound in blocks.on_host())
     level = max(fraction * top, level)
     floor = max(level / 50, 1e-9 * top)
-    tables, strengths = [], []
+    tables, strengths, entries = [], [], 0
     for first, H, bound in blocks.on_host():
         placements = Placements(variants, H.shape, bound.axes)
         peaks = merge(find_peaks(H, norms(bound), floor, bound.axes), placements)
         tables.append(_table(peaks, placements, H, first))
         ignored = threshold is None and patches(peaks, placements, level)
         strengths.append(np.where(ignored, 0, peaks.strength))
+        entries += len(H) * math.prod(bound.geometry.sample_shape)
 
     strength = np.concatenate(strengths)
     table = {name: np.concatenate([each[name] for each in tables]) for name in tables[0]}
     cut = max(fraction * strength.max(initial=0), level)
     if threshold is None:
-        live = _above_floor(blocks.W.shape[0], variants, table["atom"], strength, noise)
+        shapes = variants.reshape(blocks.W.shape[0], -1, variants[0].size)[:, 0]
+        sums = shapes.sum(axis=1) / np.maximum(np.linalg.norm(shapes, axis=1), 1e-30)
+        live = _above_floor(sums, shapes.shape[1], table["atom"], strength, noise)
         rows = live & (strength >= _past_noise(strength[live], cut))
+        if noise and placements.moving:
+            rows = _clear_of_the_rest(rows, strength / noise, sums[table["atom"]], entries)
     else:
         rows = strength >= cut
     table = {name: column[rows] for name, column in table.items()}
@@ -51,17 +57,32 @@ def find_events(blocks: Blocks, noise: float, threshold: float | None) -> dict[s
     return {name: column[order] for name, column in table.items()}
 
 
+def _clear_of_the_rest(
+    rows: np.ndarray, strength: np.ndarray, sums: np.ndarray, entries: int
+) -> np.ndarray:
+    """Those of `rows` that still stand out when all other peaks count as noise.
+
+    Activations fit part of the noise, so the residual understates its spread, and they carry its
+    mean, which lifts each peak. `strength` is in units of the residual.
+    """
+    while True:
+        rest = np.where(rows, 0, strength)
+        mean, spread = rest @ sums / entries, math.sqrt(1 + rest @ rest / entries)
+        clear = rows & (strength >= _LIFT * mean * sums + SIGMAS * spread)
+        if clear.sum() == rows.sum():
+            return rows
+        rows = clear
+
+
 def _above_floor(
-    n_atoms: int, variants: np.ndarray, atom: np.ndarray, strength: np.ndarray, noise: float
+    sums: np.ndarray, size: int, atom: np.ndarray, strength: np.ndarray, noise: float
 ) -> np.ndarray:
     """Whether each peak's atom ever does more than to fill in the mean of the noise.
 
     Non-negative noise has a mean of up to twice its spread; a surplus atom turns flat to fit it.
+    `sums` are those of the atoms' `size` entries, at unit norm.
     """
-    shapes = variants.reshape(n_atoms, -1, variants[0].size)[:, 0]
-    sums = shapes.sum(axis=1) / np.maximum(np.linalg.norm(shapes, axis=1), 1e-30)
-    flatness = sums**2 / shapes.shape[1]
-    best = np.zeros(n_atoms)
+    flatness, best = sums**2 / size, np.zeros(len(sums))
     np.maximum.at(best, atom, strength)
     return (best >= np.minimum(noise * (SIGMAS + 2 * sums * flatness), SAFE * best.max()))[atom]
 
