@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import tnmf
-from tests.fitting.occurrences import f1
+from tests.fitting.occurrences import f1, matches
 from tnmf.backends.strict import StrictBackend
 from tnmf.datasets import planted
 from tnmf.transforms.shift import BOUNDARIES
@@ -146,7 +146,8 @@ def test_new_data_of_noise_has_no_events_but_for_the_faint_ones_in_it(kind):
     for noise in (clipped, rng.random(data.V.shape)):
         assert len(result.encode(noise).events()["atom"]) <= 1
     # Their strengths are 6 to 18 times the noise that was clipped.
-    assert f1(data, result.encode(clipped + 12 * data.clean)) > 0.95
+    faint = result.encode(clipped + 12 * data.clean)
+    assert len(matches(data, faint, faint.events())[0]) >= 0.95 * len(data.events["atom"])
 
 
 def test_what_patches_up_each_occurrence_of_an_atom_is_no_event_but_a_quiet_companion_is():
