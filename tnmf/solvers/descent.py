@@ -111,6 +111,7 @@ def _moved_atoms(
     """Extrapolate the updated atoms `W` and normalise them. Also returns the norms."""
     if not model.learns_atoms:
         return state.W, None
+    state.W.forms.clear()  # spectra, say, which can be far larger than the atoms
     if theta is not None:
         before = 1 / per_atom(state.norms, W, 0)
         operands = (W, state.previous, before, 1.0, theta, model.units.floor)
