@@ -39,15 +39,21 @@ def _boxes_wanted(problem: Convolution) -> int:
 
 
 class _Correlation:
-    """`out[s, o, x] = Σ_i Σ_t w[o, i, t] · source[s, i, x + t − lead]`"""
+    """`out[s, o, x] = Σ_i Σ_t w[o, i, t] · source[s, i, x + t − lead]`
 
-    def __init__(self, problem: Convolution, out: Shape, source: Shape, lead: Shape) -> None:
+    The weights are read where they lie: `w[o, i, t]` is entry `starts[o] + places[i, t]` of `W`.
+    """
+
+    def __init__(
+        self, problem: Convolution, out: Shape, source: Shape, lead: Shape, starts: np.ndarray,
+        places: np.ndarray,
+    ) -> None:  # fmt: skip
         self.problem, self.out, self.seconds = problem, out, _seconds(problem)
         taps, dtype, width = problem.atom_shape, problem.dtype, lanes(problem.dtype)
         if len(taps) == 1:  # a signal is an image of one line
             out, source = (out[0], 1, out[1]), (source[0], 1, source[1])
             taps, lead = (1, *taps), (0, *lead)
-        self.taps = taps
+        self.places = places = places.reshape(-1, *taps)
         self.stack = stacking(out[0], out[1:], taps, width)
         self.rows, columns = register_tile(out[0] * self.stack.height)
         grain = grain_of(len(taps), self.stack, width)
@@ -56,30 +62,35 @@ class _Correlation:
         packed = PACKED_BYTES // (source[0] * dtype.itemsize)
         box = choose_box(out[1:], taps, tuple(grain), packed, 1 << 20, _boxes_wanted(problem))
         tiling = Tiling(out[1:], source[1:], taps, lead, box, source[0], dtype, self.stack)
-        taps_first = tiling.grid.swapaxes(0, 1)
-        self.tables = (*tiling.tables(taps_first, source[0], 1, columns), tiling.spans(columns))
+        if self.stack.height > 1:
+            places = np.arange(tiling.grid.size).reshape(tiling.grid.shape)
+            starts = np.arange(self.stack.height) * places.size
+        self.tables = (
+            *tiling.tables(tiling.grid.swapaxes(0, 1), source[0], 1, columns),
+            tiling.spans(columns),
+            np.resize(starts, round_up(len(starts), self.rows)),
+            places.swapaxes(0, 1).ravel(),
+        )
         self.n_boxes = len(tiling.boxes)
         self.tile_size = self.rows * columns * width
         self.scratch_size = self.tile_size + tiling.packed_size
         self.kernel = correlation_kernel(self.rows, columns, dtype)
 
-    def arrange(self, w: np.ndarray) -> np.ndarray:
-        """The weights in the order that the kernel reads them: `(blocks, taps · rows)`."""
-        w = w.reshape(*w.shape[:2], *self.taps)
+    def _stacked(self, W: np.ndarray) -> np.ndarray:
+        """Level i of a stack sees the same weights, i steps further on."""
         height, axis, step = self.stack
-        if height > 1:  # level i of a stack sees the same weights, i steps further on
-            lone, taps = w[0].swapaxes(axis, -1), w.shape[axis]
-            w = np.zeros((height, *lone.shape[:-1], taps + self.stack.extra_taps))
-            for i in range(height):
-                w[i, ..., i * step : i * step + taps] = lone
-            w = w.swapaxes(axis, -1)
-        if spare := -len(w) % self.rows:
-            w = np.concatenate([w, w[:1].repeat(spare, axis=0)])
-        blocks = w.reshape(-1, self.rows, *w.shape[1:]).transpose(0, 3, 2, *range(4, w.ndim + 1), 1)
-        return np.ascontiguousarray(blocks, self.problem.dtype).reshape(len(blocks), -1)
+        lone = W.ravel()[self.places].swapaxes(axis, -1)
+        w = np.zeros((height, *lone.shape[:-1], lone.shape[-1] + self.stack.extra_taps), W.dtype)
+        for i in range(height):
+            w[i, ..., i * step : i * step + lone.shape[-1]] = lone
+        return w.swapaxes(axis, -1).ravel()
 
-    def __call__(self, weights: np.ndarray, source: np.ndarray) -> np.ndarray:
-        dtype, n = self.problem.dtype, len(source)
+    def __call__(self, W: Array | Held, source: np.ndarray) -> np.ndarray:
+        problem, dtype, n = self.problem, self.problem.dtype, len(source)
+        weights = _checked(W, (problem.channels, *problem.atom_shape), problem.n_atoms).ravel()
+        if self.stack.height > 1:
+            weights = derived(W, self, self._stacked)
+        weights = weights.astype(dtype, copy=False)
         out = memory.empty((n, *self.out), dtype)
         arguments = (out.reshape(n, self.out[0], -1), weights, source.ravel(), *self.tables)
 
@@ -125,7 +136,8 @@ class _AtomGradient:
             return part
 
         parts = threads.spread(run, len(H) * self.jobs, len(H) * self.seconds)
-        return functools.reduce(np.ndarray.__iadd__, parts).astype(problem.dtype).reshape(shape)
+        total = functools.reduce(np.ndarray.__iadd__, parts)
+        return total.astype(problem.dtype, copy=False).reshape(shape)
 
 
 class DirectEngine(Engine):
@@ -133,30 +145,33 @@ class DirectEngine(Engine):
         self.problem = problem
         self.sample = (problem.channels, *problem.sample_shape)
         self.activations = (problem.n_atoms, *problem.positions)
-        self.flip = (slice(None), slice(None), *[slice(None, None, -1)] * len(problem.positions))
+        taps = np.arange(math.prod(problem.atom_shape))
+        channels = np.arange(problem.channels) * len(taps)
+        self.offsets = np.arange(problem.n_atoms) * len(channels) * len(taps), channels, taps
 
     @functools.cached_property
     def _forward(self) -> _Correlation:
         problem = self.problem
         lead = tuple(a - 1 - o for a, o in zip(problem.atom_shape, problem.offset, strict=True))
-        return _Correlation(problem, self.sample, self.activations, lead)
+        atoms, channels, taps = self.offsets
+        places = atoms[:, None] + taps[::-1]
+        return _Correlation(problem, self.sample, self.activations, lead, channels, places)
 
     @functools.cached_property
     def _backward(self) -> _Correlation:
-        return _Correlation(self.problem, self.activations, self.sample, self.problem.offset)
+        problem, (atoms, channels, taps) = self.problem, self.offsets
+        places = channels[:, None] + taps
+        return _Correlation(problem, self.activations, self.sample, problem.offset, atoms, places)
 
     @functools.cached_property
     def _gradient(self) -> _AtomGradient:
         return _AtomGradient(self.problem)
 
     def reconstruct(self, W: Array | Held, H: Array | Held) -> Array:
-        run = self._forward
-        weights = derived(W, run, lambda W: run.arrange(W[self.flip].swapaxes(0, 1)))
-        return run(weights, _checked(H, self.activations))
+        return self._forward(W, _checked(H, self.activations))
 
     def adjoint_H(self, W: Array | Held, G: Array | Held) -> Array:
-        run = self._backward
-        return run(derived(W, run, run.arrange), _checked(G, self.sample))
+        return self._backward(W, _checked(G, self.sample))
 
     def adjoint_W(self, H: Array | Held, G: Array | Held) -> Array:
         samples = len(bare(H))

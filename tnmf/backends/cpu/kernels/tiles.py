@@ -52,45 +52,58 @@ def _tile(v: Vectors, count: Any, shape: tuple[int, int], left: Any, right: Any)
             row = left(loop.index, i)
             for total, column in zip(sums[i * shape[1] :], columns, strict=False):
                 b.store(v.fma(row, column, b.load(total)), total)
+        body = b.block
+    v.keep_rolled(body)  # two rounds at once would not fit the registers
     return [b.load(total) for total in sums]
 
 
-def _product(reduce_lanes: bool) -> Any:
-    @intrinsic(prefer_literal=True)
-    def product(
-        _: Any, rows: Any, columns: Any, out: Any, left: Any, packed: Any, bases: Any, hops: Any
-    ) -> Any:
-        shape = (rows.literal_value, columns.literal_value)
-
-        def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
-            v = Vectors(context, b, out.dtype)
-            result, factors, data, first, steps = map(v.data, signature.args[2:], values[2:])
-            count = context.make_array(hops)(context, b, values[6]).nitems
-            origins = [v.at(data, b.sext(v.item(first, j), I64)) for j in range(shape[1])]
-
-            def factor(n: Any, i: int) -> Any:
-                index = b.add(b.mul(n, I64(shape[0])), I64(i))
-                if reduce_lanes:
-                    return v.load(v.at(factors, b.mul(index, I64(v.lanes))))
-                return v.splat(v.item(factors, index))
-
-            def shifted(n: Any, j: int) -> Any:
-                return v.load(v.at(origins[j], b.sext(v.item(steps, n), I64)))
-
-            for i, total in enumerate(_tile(v, count, shape, factor, shifted)):
-                if reduce_lanes:
-                    b.store(v.sum(total), v.at(result, i))
-                else:
-                    v.store(total, v.at(result, i * v.lanes))
-
-        return types.none(rows, columns, out, left, packed, bases, hops), emit
-
-    return product
+def _gatherer(v: Vectors, data: Any, bases: Any, count: int, hops: Any) -> Any:
+    """`(n, j)` gives the pointer `data + bases[j] + hops[n]`."""
+    b = v.builder
+    origins = [v.at(data, b.sext(v.item(bases, j), I64)) for j in range(count)]
+    return lambda n, j: v.at(origins[j], b.sext(v.item(hops, n), I64))
 
 
-# out[i, j] = Σ_n left[n, i] · packed[bases[j] + hops[n] :][: lanes]
-_filter = _product(reduce_lanes=False)  # left holds numbers, and out vectors
-_dots = _product(reduce_lanes=True)  # left holds vectors, and out the sums of the lanes
+@intrinsic(prefer_literal=True)
+def _filter(
+    _: Any, rows: Any, columns: Any, out: Any, weights: Any, starts: Any, places: Any,
+    packed: Any, bases: Any, hops: Any,
+) -> Any:  # fmt: skip
+    """Vector `out[i, j] = Σ_n weights[starts[i] + places[n]] · packed[bases[j] + hops[n] :]`"""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
+        v, shape = Vectors(context, b, out.dtype), (rows.literal_value, columns.literal_value)
+        result, *pointers = map(v.data, signature.args[2:], values[2:])
+        weight = _gatherer(v, *pointers[:2], shape[0], pointers[2])
+        source = _gatherer(v, *pointers[3:5], shape[1], pointers[5])
+        count = context.make_array(hops)(context, b, values[-1]).nitems
+        left, right = (lambda *at: v.splat(b.load(weight(*at)))), (lambda *at: v.load(source(*at)))
+        for i, total in enumerate(_tile(v, count, shape, left, right)):
+            v.store(total, v.at(result, i * v.lanes))
+
+    return types.none(rows, columns, out, weights, starts, places, packed, bases, hops), emit
+
+
+@intrinsic(prefer_literal=True)
+def _dots(
+    _: Any, rows: Any, columns: Any, out: Any, strip: Any, packed: Any, bases: Any, hops: Any
+) -> Any:
+    """`out[i, j] = Σ_n ⟨vector strip[n, i], packed[bases[j] + hops[n] :]⟩`"""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
+        v, shape = Vectors(context, b, out.dtype), (rows.literal_value, columns.literal_value)
+        result, vectors, data, first, steps = map(v.data, signature.args[2:], values[2:])
+        source = _gatherer(v, data, first, shape[1], steps)
+        count = context.make_array(hops)(context, b, values[-1]).nitems
+
+        def left(n: Any, i: int) -> Any:
+            return v.load(v.at(v.at(vectors, b.mul(n, I64(shape[0] * v.lanes))), i * v.lanes))
+
+        totals = _tile(v, count, shape, left, lambda *at: v.load(source(*at)))
+        for i in range(0, len(totals), v.lanes):
+            v.store(v.sums(totals[i : i + v.lanes]), v.at(result, i))
+
+    return types.none(rows, columns, out, strip, packed, bases, hops), emit
 
 
 @numba.njit(inline="always")
@@ -118,25 +131,30 @@ def _signature(dtype: np.dtype, out: Any, factors: Any, *more: Any) -> tuple:
 
 @functools.cache
 def correlation_kernel(rows: int, columns: int, dtype: np.dtype) -> Any:
-    """`out[s, o, x] = Σ_i Σ_t weights[o, i, t] · source[s, i, x + t]` for some boxes."""
-    width = lanes(dtype)
+    """`out[s, o, x] = Σ_n weights[starts[o] + places[n]] · source[s, x + taps[n]]` for some boxes.
 
-    out, weights, spans = array(dtype, 3, writable=True), array(dtype, 2), array(np.intp, 3)
+    `n` runs over the planes of the source and the taps.
+    """
+    width, out = lanes(dtype), array(dtype, 3, writable=True)
+    tables = array(np.intp, 3), array(np.intp), array(np.intp)
 
-    @compiled(_signature(dtype, out, weights, spans), (rows, columns))
+    @compiled(_signature(dtype, out, array(dtype), *tables), (rows, columns))
     def correlate(
         out: Any, weights: Any, source: Any, sizes: Any, boxes: Any, taps: Any, vectors: Any,
-        targets: Any, counts: Any, spans: Any, packed: Any, tile: Any, start: int, stop: int,
+        targets: Any, counts: Any, spans: Any, starts: Any, places: Any, packed: Any, tile: Any,
+        start: int, stop: int,
     ) -> None:  # fmt: skip
         planes, stack = sizes[4], targets.shape[1]
         for job in range(start, stop):
             s, b = job // len(boxes), job % len(boxes)
             _pack(packed, source, s * planes, planes, boxes[b], sizes, width)
-            for block in range(len(weights)):
+            for block in range(len(starts) // rows):
                 for v in range(0, len(vectors), columns):
                     low, high = spans[b, v // columns, 0], spans[b, v // columns, 1]
-                    factors = weights[block, low * rows :]
-                    _filter(rows, columns, tile, factors, packed, vectors[v:], taps[low:high])
+                    _filter(
+                        rows, columns, tile, weights, starts[block * rows :], places[low:],
+                        packed, vectors[v:], taps[low:high],
+                    )  # fmt: skip
                     for i in range(min(rows, out.shape[1] * stack - block * rows)):
                         plane, level = (block * rows + i, 0) if stack == 1 else (block, i)
                         first = (s * out.shape[1] + plane) * out.shape[2]

@@ -1,5 +1,6 @@
 """LLVM vectors of the host's width, for writing numba intrinsics."""
 
+import itertools
 import math
 from typing import Any
 
@@ -75,6 +76,23 @@ class Vectors:
             picks = (ir.VectorType(I32, half)(list(range(i, i + half))) for i in (0, half))
             vector = b.fadd(*(b.shuffle_vector(vector, vector, pick) for pick in picks))
         return b.extract_element(vector, I32(0))
+
+    def sums(self, vectors: list[Any]) -> Any:
+        """A vector whose lane i is the sum of `vectors[i]`. Each addition serves two of them."""
+        picks = [ir.VectorType(I32, self.lanes)([*range(i, 2 * self.lanes, 2)]) for i in (0, 1)]
+        b = self.builder
+        for _ in range(self.lanes.bit_length() - 1):
+            pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=self.constant(0))
+            vectors = [b.fadd(*(b.shuffle_vector(*two, pick) for pick in picks)) for two in pairs]
+        return vectors[0]
+
+    def keep_rolled(self, block: Any) -> None:
+        """Forbid unrolling the loop that ends in `block`."""
+        module = self.builder.module
+        hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        loop = ir.MDValue(module, [], str(len(module.metadata)))
+        loop.operands = (loop, hint)  # LLVM wants it to name itself first
+        block.terminator.set_metadata("llvm.loop", loop)
 
     def where(self, comparison: str, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(comparison, a, b), then, otherwise)
