@@ -42,6 +42,15 @@ _pad = _mover(masked_store=False)  # copies lanes start to stop of one vector; t
 _put = _mover(masked_store=True)  # the same, but the rest of the target is left alone
 
 
+@intrinsic
+def _prefetch(_: Any, source: Any, i: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
+        v = Vectors(context, b, source.dtype)
+        v.prefetch(v.at(v.data(source, values[0]), values[1]))
+
+    return types.none(source, types.intp), emit
+
+
 def _tile(v: Vectors, count: Any, shape: tuple[int, int], left: Any, right: Any) -> list[Any]:
     """`Σ_n left(n, i) · right(n, j)` for each `(i, j)`, with all the sums in registers."""
     b = v.builder
@@ -121,6 +130,8 @@ def _pack(
                 column = box[0] + x
                 to = p * packed_plane + r * pitch + x
                 _pad(packed, to, source, origin + column, -column, stop - column)
+                if planes > 16:  # the processor does not foresee such long strides
+                    _prefetch(source, origin + column + 6 * plane)
 
 
 def _signature(dtype: np.dtype, out: Any, factors: Any, *more: Any) -> tuple:

@@ -63,6 +63,11 @@ class Vectors:
             name = f"llvm.masked.store.{self.suffix}.p0"
             self._call(name, ir.VoidType(), value, pointer, I32(1), mask)
 
+    def prefetch(self, pointer: Any) -> None:
+        """Any address will do, even one outside an array."""
+        pointer = self.builder.bitcast(pointer, ir.IntType(8).as_pointer())
+        self._call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
     def math(self, name: str, *values: Any) -> Any:
         return self._call(f"llvm.{name}.{self.suffix}", self.type, *values)
 
