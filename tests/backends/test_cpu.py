@@ -34,6 +34,12 @@ def test_narrower_vectors_give_the_same_fit(name, features, width):
     assert narrow == (width, pytest.approx(native, rel=1e-5))
 
 
+def test_a_later_process_loads_its_kernels_without_the_compiler():
+    fit_in_a_process()
+    check = "import sys; assert not {'numba.np.arraymath', 'scipy.fft'} & set(sys.modules)"
+    subprocess.check_output([sys.executable, "-c", FIT + check])
+
+
 def test_a_fit_runs_where_no_cache_can_be_written():
     # Of numba's places for a cache, this leaves one that serves only zipped sources.
     assert fit_in_a_process(NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator") == fit_in_a_process()

@@ -1,3 +1,5 @@
+import math
+
 import attrs
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.decomposition import non_negative_factorization
 
 import tnmf
+from tests.fitting.large.common import peak_memory
 from tnmf.transforms.shift import BOUNDARIES
 
 PENALTIES = [
@@ -118,3 +121,33 @@ def test_hals_is_the_default_for_plain_frobenius_and_ends_lower():
 def test_hals_refuses_what_it_cannot_fit():
     with pytest.raises(ValueError, match="HALS fits plain NMF"):
         tnmf.fit(data(2, 1, 30), 2, 5, solver="hals")
+
+
+def test_a_fit_of_many_samples_holds_little_more_than_two_copies_of_H(monkeypatch):
+    monkeypatch.setattr("tnmf.backends.cpu.threads.THREADS", 2)
+    V, options = data(40, 1, 4000), {"regularizers": [], "max_iter": 4}
+    tnmf.fit(V, 12, 5, **options)  # compiles
+    with peak_memory() as peak:
+        result = tnmf.fit(V, 12, 5, **options)
+    assert peak[0] < 2.6 * result.H.nbytes
+
+
+@pytest.mark.parametrize("fixed", [None, True])
+def test_an_interruption_midway_through_the_samples_returns_the_last_iteration(fixed):
+    V, budget = data(40, 1, 4000), [math.inf]
+
+    @attrs.frozen
+    class Interrupted(tnmf.Multiplicative):
+        def update_H(self, at, length):
+            budget[0] -= 1
+            if budget[0] < 0:
+                raise KeyboardInterrupt
+            return super().update_H(at, length)
+
+    def arm(progress):
+        budget[0] = 2 if progress.iteration == 3 else math.inf
+
+    options = {"W": data(6, 1, 5), "fixed": fixed, "regularizers": []}
+    with pytest.warns(UserWarning, match="interrupted"):
+        result = tnmf.fit(V, 6, 5, solver=Interrupted(), callback=arm, **options)
+    np.testing.assert_array_equal(result.H, tnmf.fit(V, 6, 5, max_iter=3, **options).H)

@@ -48,7 +48,10 @@ class _ThreadedFFT:
 class NumpyBackend(Backend):
     name = "numpy"
     xp = np
-    fft = _ThreadedFFT()
+
+    @property
+    def fft(self) -> Any:
+        return _ThreadedFFT()
 
     def __reduce__(self) -> tuple:
         return get_backend, (self.name,)

@@ -66,7 +66,7 @@ def _tile(v: Vectors, count: Any, shape: tuple[int, int], left: Any, right: Any)
     return [b.load(total) for total in sums]
 
 
-def _gatherer(v: Vectors, data: Any, bases: Any, count: int, hops: Any) -> Any:
+def _gatherer(v: Vectors, count: int, data: Any, bases: Any, hops: Any) -> Any:
     """`(n, j)` gives the pointer `data + bases[j] + hops[n]`."""
     b = v.builder
     origins = [v.at(data, b.sext(v.item(bases, j), I64)) for j in range(count)]
@@ -83,8 +83,8 @@ def _filter(
     def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
         v, shape = Vectors(context, b, out.dtype), (rows.literal_value, columns.literal_value)
         result, *pointers = map(v.data, signature.args[2:], values[2:])
-        weight = _gatherer(v, *pointers[:2], shape[0], pointers[2])
-        source = _gatherer(v, *pointers[3:5], shape[1], pointers[5])
+        weight = _gatherer(v, shape[0], *pointers[:3])
+        source = _gatherer(v, shape[1], *pointers[3:])
         count = context.make_array(hops)(context, b, values[-1]).nitems
         left, right = (lambda *at: v.splat(b.load(weight(*at)))), (lambda *at: v.load(source(*at)))
         for i, total in enumerate(_tile(v, count, shape, left, right)):
@@ -101,8 +101,8 @@ def _dots(
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> None:
         v, shape = Vectors(context, b, out.dtype), (rows.literal_value, columns.literal_value)
-        result, vectors, data, first, steps = map(v.data, signature.args[2:], values[2:])
-        source = _gatherer(v, data, first, shape[1], steps)
+        result, vectors, *pointers = map(v.data, signature.args[2:], values[2:])
+        source = _gatherer(v, shape[1], *pointers)
         count = context.make_array(hops)(context, b, values[-1]).nitems
 
         def left(n: Any, i: int) -> Any:
