@@ -12,10 +12,9 @@ from tnmf.backends.cpu.tiling import (
     PACKED_BYTES,
     Tiling,
     choose_box,
-    grain_of,
+    correlation_box,
     register_tile,
     round_up,
-    stacking,
 )
 from tnmf.contracts.arrays import Array, Held, Shape, bare, derived
 from tnmf.contracts.backend import Convolution, Engine
@@ -54,13 +53,8 @@ class _Correlation:
             out, source = (out[0], 1, out[1]), (source[0], 1, source[1])
             taps, lead = (1, *taps), (0, *lead)
         self.places = places = places.reshape(-1, *taps)
-        self.stack = stacking(out[0], out[1:], taps, width)
+        self.stack, box = correlation_box(out, source[0], taps, dtype, _boxes_wanted(problem))
         self.rows, columns = register_tile(out[0] * self.stack.height)
-        grain = grain_of(len(taps), self.stack, width)
-        if math.prod(out[1:-1]) == 1:
-            grain[-1] *= columns
-        packed = PACKED_BYTES // (source[0] * dtype.itemsize)
-        box = choose_box(out[1:], taps, tuple(grain), packed, 1 << 20, _boxes_wanted(problem))
         tiling = Tiling(out[1:], source[1:], taps, lead, box, source[0], dtype, self.stack)
         if self.stack.height > 1:
             places = np.arange(tiling.grid.size).reshape(tiling.grid.shape)

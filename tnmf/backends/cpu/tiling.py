@@ -55,7 +55,6 @@ def correlation_cost(outputs: int, shape: Shape, taps: Shape, width: int, stack:
     return round_up(math.prod(blocks), columns) * tile_cost(outputs * stack.height, rows) * depth
 
 
-@functools.lru_cache(maxsize=256)
 def stacking(outputs: int, shape: Shape, taps: Shape, width: int) -> Stack:
     """The best stack: of lines, or of vectors along a line."""
     ways = [(-1, width), (-2, 1)][: len(shape) if outputs == 1 else 0]
@@ -85,6 +84,19 @@ def choose_box(
         if not axes:
             return tuple(box)
         splits[max(axes, key=lambda i: box[i] / margins[i])] *= 2
+
+
+@functools.lru_cache(maxsize=256)
+def correlation_box(
+    out: Shape, inputs: int, taps: Shape, dtype: np.dtype, min_boxes: int = 1
+) -> tuple[Stack, Shape]:
+    """For `(planes, *size)` of output, from so many planes of input."""
+    stack = stacking(out[0], out[1:], taps, lanes(dtype))
+    grain = grain_of(len(taps), stack, lanes(dtype))
+    if math.prod(out[1:-1]) == 1:
+        grain[-1] *= register_tile(out[0] * stack.height)[1]
+    packed = PACKED_BYTES // (inputs * dtype.itemsize)
+    return stack, choose_box(out[1:], taps, tuple(grain), packed, 1 << 20, min_boxes)
 
 
 def _offsets(ranges: list[np.ndarray], strides: list[int]) -> np.ndarray:

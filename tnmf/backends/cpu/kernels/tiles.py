@@ -130,7 +130,9 @@ def _pack(
                 column = box[0] + x
                 to = p * packed_plane + r * pitch + x
                 _pad(packed, to, source, origin + column, -column, stop - column)
-                if planes > 16:  # the processor does not foresee such long strides
+                if (
+                    planes > 16 and p + 6 < planes
+                ):  # the processor does not foresee such long strides
                     _prefetch(source, origin + column + 6 * plane)
 
 

@@ -64,7 +64,6 @@ class Vectors:
             self._call(name, ir.VoidType(), value, pointer, I32(1), mask)
 
     def prefetch(self, pointer: Any) -> None:
-        """Any address will do, even one outside an array."""
         pointer = self.builder.bitcast(pointer, ir.IntType(8).as_pointer())
         self._call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
 
