@@ -18,12 +18,14 @@ class WithEngine(NumpyBackend):
     """Takes the engine of one rank in the backend's order, and notes the names."""
 
     def __init__(self, rank):
-        self.rank, self.names = rank, []
+        self.rank, self.names, self.channels = rank, [], 0
 
     def engine(self, problem):
         engines = self.engines(problem)
-        self.names = list(engines)
-        return engines[self.names[min(self.rank, len(engines) - 1)]]()
+        names = list(engines)
+        if problem.channels >= self.channels:  # not the one that sums the atoms over channels
+            self.names, self.channels = names, problem.channels
+        return engines[names[min(self.rank, len(engines) - 1)]]()
 
 
 def random_problem(rng):

@@ -16,7 +16,7 @@ from tnmf.backends.cpu.elementwise import compiled_pass
 from tnmf.backends.cpu.kernels import loops
 from tnmf.backends.cpu.kernels.compiler import lanes
 from tnmf.backends.cpu.tiling import round_up
-from tnmf.backends.fft import FFTEngine, fft_dtype, tile_lengths
+from tnmf.backends.fft import FFTEngine, fft_dtype, tile_counts, tile_lengths
 from tnmf.backends.reorder import Reordered, orders, reordered
 from tnmf.backends.unfold import UnfoldEngine
 from tnmf.contracts.arrays import Array, Shape
@@ -90,7 +90,11 @@ class NumpyBackend(Backend):
         if taps * problem.n_samples * math.prod(problem.sample_shape) <= _MAX_UNFOLDED:
             yield "unfold", costs.unfold(problem), lambda: UnfoldEngine(problem, self)
         if dtype := fft_dtype(problem):
-            lengths = tile_lengths(problem, _FFT_PIECE // (problem.n_atoms + problem.channels))
+            planes, size = problem.n_atoms + problem.channels, math.prod(problem.positions)
+            lengths = tile_lengths(problem, _FFT_PIECE // planes)
+            lone = problem.n_samples * math.prod(tile_counts(problem, lengths)) == 1
+            if lone and planes * size * dtype.itemsize > _SHARE_BYTES:  # threads share it badly
+                lengths = tile_lengths(problem, size // 2)
             yield (
                 "fft",
                 costs.fft(problem, lengths, dtype),
@@ -121,7 +125,7 @@ class NumpyBackend(Backend):
 
     def map(self, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
         # If the items would leave threads idle, each operation within them spreads out instead.
-        if len(items) < 0.8 * round_up(len(items), threads.THREADS):
+        if len(items) < 0.75 * round_up(len(items), threads.THREADS):
             return super().map(function, items)
         return threads.parallel(function, items)
 

@@ -17,10 +17,11 @@ from tnmf.contracts.backend import Convolution
 Work = list[tuple[float, float]]
 """For each kind of work: the seconds for one unit, and the number of units."""
 
+_HANDICAPS = {"direct": 1.0, "unfold": 1.1, "fft": 1.25}  # the last two gain less from threads
+
 
 def seconds(engine: str, work: Work) -> float:
-    handicap = 1.0 if engine == "direct" else 1.1  # the others spread less evenly over threads
-    return handicap * sum(unit * count for unit, count in work)
+    return _HANDICAPS[engine] * sum(unit * count for unit, count in work)
 
 
 def direct(problem: Convolution) -> Work:
@@ -62,14 +63,13 @@ def fft(problem: Convolution, lengths: Shape, dtype: np.dtype) -> Work:
     plane = math.prod(lengths) * dtype.itemsize
     pieces, planes = problem.n_samples * tiles, 4 * K + 4 * C
     spill = 1 + (K + C) * plane / 2**23  # a large piece outgrows the cache
-    alone = 1.4 if pieces == 1 else 1  # and threads share only the transforms of a lone one
     return [
-        (3.1e-11, pieces * planes * plane * spill * alone),
-        (6.3e-10, pieces * planes * sum(math.prod(lengths) / n for n in lengths)),  # lines
-        (8.0e-11, pieces * planes * math.prod(lengths) * len(lengths)),
-        (4.5e-11, pieces * K * C * plane),  # products
-        (5.3e-9, pieces * K * C),
-        (1.7e-10, tiles * K * C * plane),  # their sums
+        (3.4e-11, pieces * planes * plane * spill),
+        (6.7e-10, pieces * planes * sum(math.prod(lengths) / n for n in lengths)),  # lines
+        (7.5e-11, pieces * planes * math.prod(lengths) * len(lengths)),
+        (4.2e-11, pieces * K * C * plane),  # products
+        (5.4e-9, pieces * K * C),
+        (1.9e-10, tiles * K * C * plane),  # their sums
         (2.2e-5, tiles * len(lengths)),
     ]
 
