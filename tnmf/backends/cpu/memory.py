@@ -13,8 +13,11 @@ from tnmf.contracts.arrays import Shape
 _ALIGNMENT = 64
 _SMALL = 1 << 15  # the allocator already reuses blocks below this size
 
-MAPPED = range(1 << 18, 1 << 25)
-"""Blocks of these sizes come straight from the system, as the allocator may never return them."""
+MAPPED = range(1 << 18, 1 << 22)
+"""Blocks of these sizes come straight from the system, as the allocator may never return them.
+
+Larger ones are few, and NumPy gets them huge pages.
+"""
 
 # Every change to these is one atomic operation, as any thread may free an array at any moment.
 _idle: dict[int, list[memoryview]] = {}
