@@ -1,7 +1,9 @@
 """What is particular to the CuPy backend. Its planning and its errors need no GPU."""
 
+import functools
 import gc
 import math
+import operator
 import sys
 import types
 
@@ -10,8 +12,18 @@ import pytest
 
 import tnmf
 from tests.backends import test_device_operations as operations
-from tests.backends.parity import random
-from tnmf.backends.cuda import backend, device, direct, elementwise, product, sums, tiling, unfold
+from tests.backends.parity import assert_matches, random
+from tnmf.backends.cuda import (
+    backend,
+    device,
+    direct,
+    elementwise,
+    product,
+    sums,
+    tiles,
+    tiling,
+    unfold,
+)
 from tnmf.backends.trace import OPERATIONS
 
 
@@ -65,6 +77,92 @@ def test_any_atom_has_a_tiling_that_fits_a_block(atom, itemsize):
         assert 0 < seconds < math.inf
         assert names["SHARED"] * itemsize <= device.SHARED_BYTES
         assert names["THREADS"] <= 256
+
+
+@pytest.mark.parametrize(
+    ("cards", "expected"),
+    [
+        ([(9, b"NVIDIA H200")], True),
+        ([(9, b"NVIDIA H20")], False),
+        ([(9, b"NVIDIA H800")], False),
+        ([(8, b"NVIDIA GeForce RTX 4090")], False),
+        ([(12, b"NVIDIA GeForce RTX 5090")], False),
+        ([(9, b"NVIDIA H100 PCIe"), (7, b"Tesla T4")], False),
+    ],
+)
+def test_only_cards_that_are_quick_in_float64_get_tensor_cores(cards, expected, monkeypatch):
+    space = types.SimpleNamespace
+    runtime = space(
+        getDeviceCount=lambda: len(cards),
+        getDeviceProperties=lambda i: {"major": cards[i][0], "name": cards[i][1]},
+    )
+    monkeypatch.setattr(device, "cupy", lambda: space(cuda=space(runtime=runtime)))
+    monkeypatch.setattr(device, "has_fast_tensor_cores", device.has_fast_tensor_cores.__wrapped__)
+    assert expected == tiles.best.__wrapped__(2000, 2000, 2000, 4)[1].TENSOR
+
+
+@pytest.fixture
+def force_tile(gpu, monkeypatch):
+    """Makes products use a given tile, in parts of at most `depth`."""
+
+    def force(tile, depth):
+        if tile.TENSOR and not device.has_fast_tensor_cores():
+            pytest.skip("this card's tensor cores are not used")
+        monkeypatch.setattr(tiles, "best", lambda *_: (0.0, tile, depth))
+
+    monkeypatch.setattr(product, "_plain", product._plain.__wrapped__)
+    return force
+
+
+@pytest.mark.parametrize(
+    "tile", tiles.ORDINARY + tiles.TENSOR, ids=lambda tile: "-".join(map(str, tile))
+)
+def test_every_tile_multiplies_in_any_layout_and_alignment(gpu, force_tile, tile):
+    force_tile(tile, 96)
+    X = random((160, 160), np.float32) - 0.6
+    on_device = gpu.asarray(X)
+    for cut in (np.s_[:140, :132], np.s_[:140, 1:133], np.s_[:139, :131]):
+        A, B = on_device[cut], X[cut]
+        assert_matches(gpu, gpu.matmul(A, A.T), B @ B.T)
+        assert_matches(gpu, gpu.matmul(A.T, A), B.T @ B)
+    operations.test_a_formula_takes_a_promised_product(gpu, 70, 300, np.dtype(np.float32))
+
+
+@pytest.mark.parametrize("decades", [0, 24])
+@pytest.mark.parametrize("signed", [False, True])
+def test_tensor_cores_round_a_float32_product_only_once(gpu, force_tile, signed, decades):
+    rng, shape = np.random.default_rng(0), (2, 200, 200)
+    X = rng.uniform(-signed, 1, shape) * 10 ** (decades * rng.uniform(-0.5, 0.5, shape))
+    A, B = X.astype(np.float32)
+    force_tile(tiles.TENSOR[0], 256)
+    found = gpu.to_host(gpu.matmul(gpu.asarray(A), gpu.asarray(B)))
+    np.testing.assert_allclose(found, A.astype(float) @ B, rtol=1.001 * 2**-24)
+
+
+def test_a_formula_divides_to_the_last_bit(gpu):
+    rng, special = np.random.default_rng(0), [0, 1, -1, 1e-30, 1e30, np.inf, np.nan]
+    pairs = np.c_[
+        10 ** rng.uniform(-15, 15, (2, 9999)), np.reshape(np.meshgrid(special, special), (2, -1))
+    ]
+    a, b = pairs.astype(np.float32)
+    found = gpu.to_host(gpu.elementwise(np.divide, gpu.asarray(a), gpu.asarray(b)))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, a / b, rtol=2**-23)
+        assert np.mean(found == a / b) > 0.99
+
+
+def test_a_recording_reuses_the_memory_of_its_temporaries(gpu):
+    X, pool = gpu.asarray(np.zeros(1 << 16)), gpu.xp.get_default_memory_pool()
+
+    def add_often(arrays, number):
+        return [functools.reduce(operator.add, [number] * 20, arrays[0])]
+
+    add_often([X], gpu.asarray(1.0))
+    gc.collect()
+    before = pool.used_bytes()
+    replay = gpu.record(add_often, [X])
+    assert pool.used_bytes() - before < 4 * X.nbytes
+    np.testing.assert_array_equal(gpu.to_host(replay([X], 0.5)[0]), 10)
 
 
 def test_iterations_with_an_fft_run_unrecorded(gpu, monkeypatch):

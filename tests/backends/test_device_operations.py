@@ -128,6 +128,15 @@ def test_dots_sum_over_the_other_axes(device, axis, dtype):
 
 
 @both_precisions
+@pytest.mark.parametrize("shape", [(1, 5, 1), (3, 70, 200), (9000, 1, 11), (2, 20000, 1)])
+def test_any_axis_is_summed_over(device, shape, dtype):
+    X = random(shape, dtype)
+    for axis in range(3):
+        expected = X.sum(axis, float, keepdims=True)
+        assert_matches(device, device.sum_over(device.asarray(X), axis), expected, dtype)
+
+
+@both_precisions
 @pytest.mark.parametrize("rows", [1, 13, 70])
 def test_coordinate_descent_takes_the_hosts_steps(device, rows, dtype):
     X, basis = random((rows, 90), dtype), random((rows, 200), dtype, 1) ** 4

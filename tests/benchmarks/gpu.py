@@ -76,7 +76,9 @@ def ceilings():
     import cupy
 
     A, X = (cupy.random.random(shape, np.float32) for shape in [(8192, 8192), 1 << 28])
-    product, copy = (min(timed(work)[0] for _ in range(5)) for work in (lambda: A @ A, X.copy))
+    Y = cupy.empty_like(X)
+    works = (lambda: A @ A, lambda: Y.data.copy_from_device_async(X.data, X.nbytes))
+    product, copy = (min(timed(work)[0] for _ in range(5)) for work in works)
     return 2 * len(A) ** 3 / product, 2 * X.nbytes / copy
 
 

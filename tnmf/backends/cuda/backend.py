@@ -18,7 +18,7 @@ from tnmf.contracts.backend import Backend, Convolution, Engine, LinearMap
 
 _FFT_TILE = 1 << 26  # the engine launches its kernels for each tile in turn
 _MAX_UNFOLDED = 1 << 30
-_MAX_RECORDED = 48 << 20  # with more, the kernels take longer than Python takes to launch them
+_MAX_RECORDED = 96 << 20  # bytes that a replay copies in and out; with more, Python is quicker
 _MAX_DESCENT_ROWS = 4096
 
 
@@ -84,10 +84,11 @@ class CupyBackend(Backend):
             ) from error
 
     def record(
-        self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array], nbytes: int
+        self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array]
     ) -> Graph | None:
+        copied = sum(X.nbytes for X in arrays if X is not None)
         try:
-            return Graph(function, arrays) if nbytes <= _MAX_RECORDED else None
+            return Graph(function, arrays) if copied <= _MAX_RECORDED else None
         except NotImplementedError:  # how CuPy refuses to record a call to a library
             return None
 
@@ -107,6 +108,10 @@ class CupyBackend(Backend):
 
     def dots(self, X: Array, Y: Array, axis: int) -> Array:
         return sums.dots(X, Y, axis)
+
+    def sum_over(self, X: Array, axis: int) -> Array:
+        total = sums.add_up(device.contiguous(X), axis)
+        return total.reshape(*X.shape[:axis], 1, *X.shape[axis + 1 :])
 
     def mix(self, A: Array, B: Array) -> Array:
         A, B = (X if X.strides[2] == X.itemsize else device.contiguous(X) for X in (A, B))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from importlib import resources
 from typing import Any
@@ -50,12 +51,24 @@ def cupy() -> Any:
     return cupy
 
 
+@functools.cache
+def has_fast_tensor_cores() -> bool:
+    """Whether every card in sight multiplies as fast in float64 tensor cores as in float32."""
+    runtime = cupy().cuda.runtime
+    cards = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+    return all(card["major"] == 9 and re.search(b"H[12]00", card["name"]) for card in cards)
+
+
 def empty(shape: Sequence[int], dtype: Any) -> Array:
     return cupy().ndarray(shape, dtype)
 
 
 def contiguous(X: Array, dtype: Any = None) -> Array:
     return cupy().asarray(X, dtype, "C")
+
+
+def is_aligned(X: Array) -> bool:
+    return X.data.ptr % 16 == 0
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -100,9 +113,14 @@ def struct(values: Sequence[int], dtype: Any = np.int64) -> np.ndarray:
 
 
 @functools.cache
+def _source(name: str) -> str:
+    text = (resources.files(__package__) / "kernels" / f"{name}.cu").read_text("utf-8")
+    return re.sub(r'#include "(\w+)\.cu"', lambda match: _source(match[1]), text)
+
+
+@functools.cache
 def kernel(name: str, dtype: np.dtype, wide: bool, **definitions: Hashable) -> Any:
     """kernels/`name`.cu. It is compiled at its first launch, and CuPy keeps the result on disk."""
-    folder = resources.files(__package__) / "kernels"
     lines = [
         f"#define NAME tnmf_{name}",
         f"typedef {'float' if dtype == np.float32 else 'double'} T;",
@@ -111,7 +129,8 @@ def kernel(name: str, dtype: np.dtype, wide: bool, **definitions: Hashable) -> A
             f"#define {key} {int(v) if isinstance(v, bool) else v}"
             for key, v in definitions.items()
         ),
-        *((folder / f"{each}.cu").read_text("utf-8") for each in ("common", name)),
+        _source("common"),
+        _source(name),
     ]
     # CuPy writes the source to a file in the locale's encoding. Only comments are not ASCII.
     source = "\n".join(lines).encode("ascii", "ignore").decode()

@@ -20,7 +20,7 @@ _EXPRESSIONS = {
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
+    "divide": "divide({0}, {1})",
     "maximum": "{0} < {1} ? {1} : {0}",  # a NaN in the first argument survives
     "minimum": "{0} > {1} ? {1} : {0}",
     "where": "{0} ? {1} : {2}",
@@ -52,7 +52,6 @@ class Pass:
         self.program = program = _storing_first(program) if product else program
         self.inputs = [i for i, shape in enumerate(shapes) if isinstance(shape, tuple)]
         self.numbers = [i for i, shape in enumerate(shapes) if shape is float]
-        self.returned = [i for kind, i in program.returns if kind == "operand"]
         self.dtype, self.shape, self.product = dtype, shapes[0], product
         self.constants = [dtype.type(each) for each in program.constants]
         self.launch = None
@@ -94,6 +93,7 @@ class Pass:
             "INPUTS": len(self.inputs),
             "LOAD": " ".join(loads),
             "APPLY": " ".join(body),
+            "PREFETCH": " ".join(f"prefetch(in{i} + i);" for i in places),
             "SUMS": program.total is not None,
         }
 
@@ -111,12 +111,7 @@ class Pass:
         program, dtype, launch = self.program, self.dtype, self.launch
         if launch is None:
             return program.results(operands, (), None)
-        reusable = getattr(out, "shape", None) == self.shape and out.flags.c_contiguous
-        reusable = reusable and not any(operands[i] is out for i in self.returned)
-        outputs = [
-            out if reusable and i == 0 else device.empty(self.shape, dtype)
-            for i in range(len(program.arrays))
-        ]
+        outputs = program.outputs(operands, out, self.shape, lambda n: device.empty(n, dtype))
         totals = None if program.total is None else device.empty(launch.grid, np.float64)
         factors = (operands[0].A, operands[0].B) if self.product else ()
         inputs = [device.contiguous(operands[i], dtype) for i in self.inputs[bool(factors) :]]

@@ -1,5 +1,6 @@
 """Records a function's kernels once as a CUDA graph, which then runs with one launch."""
 
+import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,26 @@ def _like(arrays: Sequence[Array]) -> list[Array]:
     return [X if X is None else device.empty(X.shape, X.dtype) for X in arrays]
 
 
+class _Memory:
+    """A graph's temporaries. They are its alone, and a later one may take an earlier's place."""
+
+    def __init__(self, allocate: Callable[[int], Any], stream: Any) -> None:
+        self.allocate, self.stream = allocate, stream
+        self.blocks: dict[int, tuple[int, Any]] = {}
+        self.spare: dict[int, list[int]] = collections.defaultdict(list)
+
+    def take(self, size: int, _device: int) -> int:
+        if self.spare[size]:
+            return self.spare[size].pop()
+        with self.stream:  # CuPy pools memory by stream, and the graph will run on this one
+            block = self.allocate(size)
+        self.blocks[block.ptr] = size, block
+        return block.ptr
+
+    def give_back(self, address: int, _device: int) -> None:
+        self.spare[self.blocks[address][0]].append(address)
+
+
 class Graph:
     """`Backend.record`. A graph works on arrays of its own, so values are copied in and out."""
 
@@ -22,18 +43,9 @@ class Graph:
         cuda = device.cupy().cuda
         self.dtype = arrays[0].dtype
         self.inputs, self.number = _like(arrays), device.empty((), self.dtype)
-        outside, allocate = cuda.get_current_stream(), cuda.get_allocator()
-
-        # The temporaries are the graph's alone for as long as it lives.
-        memory: list[Any] = []
-        self.memory = memory
-
-        def keep(size: int) -> Any:
-            with outside:  # CuPy pools memory by stream, and the graph will run on this one
-                memory.append(allocate(size))
-            return memory[-1]
-
-        with cuda.Stream(non_blocking=True) as stream, cuda.using_allocator(keep):
+        self.memory = _Memory(cuda.get_allocator(), cuda.get_current_stream())
+        allocator = cuda.PythonFunctionAllocator(self.memory.take, self.memory.give_back).malloc
+        with cuda.Stream(non_blocking=True) as stream, cuda.using_allocator(allocator):
             stream.begin_capture()
             try:
                 outputs = function(self.inputs, self.number)

@@ -16,48 +16,51 @@ def _columns(terms: float, count: int) -> int:
     """How many of `count` sums of so many `terms` a block takes. The fewer, the more share one."""
     if terms <= 8 or count >= 2 * PROCESSORS * _THREADS:
         return _THREADS
-    return 32 if terms <= 64 or count >= 32 * PROCESSORS else 8 if count >= 64 else 1
+    return 32 if terms <= 64 or count >= 32 * PROCESSORS else 8 if count >= 8 else 1
 
 
 @functools.lru_cache(maxsize=256)
-def _adder(parts: int, size: int, dtype: np.dtype) -> Launch:
-    columns = _columns(parts, size)
-    blocks = ceil_div(size, columns)
+def _adder(shape: Shape, dtype: np.dtype, paired: bool, precise: bool) -> tuple[Launch, int]:
+    """For sums over the second and the last of four axes, in float64 if `precise`."""
+    outer, middle, planes, inner = shape
+    terms, count = middle * inner, outer * planes
+    columns = _columns(terms, count) if inner < 8 else 1  # neighbouring threads read neighbours
+    blocks = ceil_div(count, columns)
+    parts = min(ceil_div(terms * columns, 32 * _THREADS), ceil_div(8 * PROCESSORS, blocks))
+    sizes = (terms, count, parts, *divisor(blocks), *divisor(planes), *divisor(inner))
     return Launch(
-        "add_up", dtype, blocks, (parts, size), parts * size, THREADS=_THREADS, COLUMNS=columns
-    )
+        "add_up", dtype, blocks * parts, sizes, terms * count,
+        THREADS=_THREADS, COLUMNS=columns, PAIRED=paired, SUM="double" if precise else "T",
+    ), parts  # fmt: skip
 
 
-def add_up(parts: Array) -> Array:
-    """`parts.sum(axis=0)`"""
-    shape = parts.shape[1:]
-    if len(parts) == 1:
-        return parts.reshape(shape)
-    out = empty(shape, parts.dtype)
-    _adder(len(parts), out.size, parts.dtype)(out, parts)
-    return out
+def _around(shape: Shape, axis: int) -> Shape:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
-@functools.lru_cache(maxsize=256)
-def _dotter(shape: Shape, axis: int, dtype: np.dtype, paired: bool) -> tuple[Launch, int]:
-    size, planes = math.prod(shape), shape[axis]
-    count = size // planes
-    parts = min(ceil_div(count, 16 * _THREADS), ceil_div(8 * PROCESSORS, planes))
-    sizes = (count, parts, *divisor(planes), *divisor(math.prod(shape[axis + 1 :])))
-    launch = Launch("dots", dtype, parts * planes, sizes, size, THREADS=_THREADS, PAIRED=paired)
-    return launch, parts
+def add_up(X: Array, axis: int = 0) -> Array:
+    """`X.sum(axis)` for a contiguous array. With one term, it is a view."""
+    shape = X.shape[:axis] + X.shape[axis + 1 :]
+    if X.shape[axis] == 1:
+        return X.reshape(shape)
+    if not X.size:
+        return X.sum(axis)
+    launch, parts = _adder((*_around(X.shape, axis), 1), X.dtype, False, False)
+    out = empty((parts, *shape), X.dtype)
+    launch(out, X, None, X.dtype.type(1))
+    return add_up(out)
 
 
 def dots(X: Array, Y: Array, axis: int) -> Array:
     """`Backend.dots`"""
     X, dtype, paired = contiguous(X), X.dtype, not np.isscalar(Y)
-    launch, parts = _dotter(X.shape, axis, dtype, paired)
+    launch, parts = _adder((1, *_around(X.shape, axis)), dtype, paired, True)
     out = empty((parts, X.shape[axis]), dtype)
     if paired:
         Y = Y if Y.shape == X.shape else np.broadcast_to(Y, X.shape)
         launch(out, X, contiguous(Y, dtype), dtype.type(1))
     else:
-        launch(out, X, X, dtype.type(Y))
+        launch(out, X, None, dtype.type(Y))
     return add_up(out)
 
 

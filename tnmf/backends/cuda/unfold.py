@@ -4,8 +4,8 @@ import functools
 import math
 from typing import Any
 
-from tnmf.backends.cuda import costs, device
-from tnmf.backends.cuda.product import Matrix, Product, best_tiling
+from tnmf.backends.cuda import costs, device, tiles
+from tnmf.backends.cuda.product import Matrix, Product
 from tnmf.contracts.arrays import Array, Held, Shape, bare, derived
 from tnmf.contracts.backend import Convolution, Engine
 
@@ -23,7 +23,7 @@ def unfold_seconds(problem: Convolution) -> float:
     C, taps = problem.channels, problem.n_atoms * math.prod(problem.atom_shape)
     entries = problem.n_samples * math.prod(problem.sample_shape)
     products = [(C, entries, taps), (taps, entries, C), (C, taps, entries)]
-    seconds = sum(best_tiling(*each, problem.dtype.itemsize)[0] for each in products)
+    seconds = sum(tiles.best(*each, problem.dtype.itemsize)[0] for each in products)
     return (seconds + unfolded_bytes(problem) / costs.BANDWIDTH + 3 * costs.LAUNCH) / 3
 
 
@@ -88,7 +88,8 @@ class UnfoldEngine(Engine):
         return _plan(self.problem, len(padded)).adjoint_W(self._ready(G), padded)
 
     def _ready(self, X: Array | Held) -> Array:
-        return device.contiguous(bare(X), self.problem.dtype)
+        X = device.contiguous(bare(X), self.problem.dtype)
+        return X if device.is_aligned(X) else X.copy()
 
     def _pad(self, H: Array) -> Array:
         problem = self.problem

@@ -37,6 +37,17 @@ template <int DEPTH> struct Walk {
     }
 };
 
+// The operator's branches would keep a thread from working on several entries at once. After a Newton
+// step the quotient is as exact, but a divisor above 2¹²⁶ counts as infinite.
+INLINE float divide(float a, float b) {
+    float inverse = __fdividef(1, b), rough = a * inverse;
+    float exact = fmaf(fmaf(-b, rough, a), inverse, rough);
+    return exact == exact ? exact : rough;
+}
+INLINE double divide(double a, double b) { return a / b; }
+
+INLINE void prefetch(const T* entry) { asm volatile("prefetch.global.L2 [%0];" :: "l"(entry)); }
+
 // The sum over all threads that agree modulo WIDTH, in a fixed order. The first WIDTH get it.
 template <int WIDTH, typename S> INLINE S block_sum(S value) {
     __shared__ S sums[THREADS];
@@ -48,13 +59,18 @@ template <int WIDTH, typename S> INLINE S block_sum(S value) {
     return value;
 }
 
-// Copies one entry to shared memory, or a zero if it is not `present`. Where the hardware can, the
-// copy goes on in the background until `await_copies` leaves only PENDING batches unfinished.
+// Copies N entries (one, or 16 aligned bytes) to shared memory, or zeros if they are not `present`.
+// Where the hardware can, that goes on in the background until `await_copies` leaves only PENDING
+// batches unfinished.
 #if __CUDA_ARCH__ >= 800
-INLINE void copy_or_zero(T* to, const T* from, bool present) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
-                 :: "r"(unsigned(__cvta_generic_to_shared(to))), "l"(from), "n"(sizeof(T)),
-                    "r"(present ? int(sizeof(T)) : 0));
+template <int N = 1> INLINE void copy_or_zero(T* to, const T* from, bool present) {
+    unsigned place = __cvta_generic_to_shared(to), bytes = present ? N * sizeof(T) : 0;
+    if (N == 1)
+        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;"
+                     :: "r"(place), "l"(from), "n"(sizeof(T)), "r"(bytes));
+    else
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+                     :: "r"(place), "l"(from), "r"(bytes));
 }
 INLINE void end_batch() { asm volatile("cp.async.commit_group;"); }
 template <int PENDING> INLINE void await_copies() {
@@ -62,7 +78,10 @@ template <int PENDING> INLINE void await_copies() {
     __syncthreads();
 }
 #else
-INLINE void copy_or_zero(T* to, const T* from, bool present) { *to = present ? *from : T(0); }
+template <int N = 1> INLINE void copy_or_zero(T* to, const T* from, bool present) {
+    struct __align__(N * sizeof(T)) Run { T v[N]; };
+    *reinterpret_cast<Run*>(to) = present ? *reinterpret_cast<const Run*>(from) : Run{};
+}
 INLINE void end_batch() {}
 template <int PENDING> INLINE void await_copies() { __syncthreads(); }
 #endif
