@@ -139,9 +139,13 @@ class DirectEngine(Engine):
         self.problem = problem
         self.sample = (problem.channels, *problem.sample_shape)
         self.activations = (problem.n_atoms, *problem.positions)
-        taps = np.arange(math.prod(problem.atom_shape))
-        channels = np.arange(problem.channels) * len(taps)
-        self.offsets = np.arange(problem.n_atoms) * len(channels) * len(taps), channels, taps
+
+    @property
+    def offsets(self) -> tuple[np.ndarray, ...]:
+        """In a flat `W`: of each atom, of each channel, and of each tap."""
+        taps = np.arange(math.prod(self.problem.atom_shape))
+        channels = np.arange(self.problem.channels) * len(taps)
+        return np.arange(self.problem.n_atoms) * len(channels) * len(taps), channels, taps
 
     @functools.cached_property
     def _forward(self) -> _Correlation:

@@ -13,11 +13,8 @@ from tnmf.contracts.arrays import Shape
 _ALIGNMENT = 64
 _SMALL = 1 << 15  # the allocator already reuses blocks below this size
 
-MAPPED = range(1 << 18, 1 << 22)
-"""Blocks of these sizes come straight from the system, as the allocator may never return them.
-
-Larger ones are few, and NumPy gets them huge pages.
-"""
+MAPPED = range(1 << 18, 1 << 25)
+"""Blocks of these sizes come straight from the system, as the allocator may never return them."""
 
 # Every change to these is one atomic operation, as any thread may free an array at any moment.
 _idle: dict[int, list[memoryview]] = {}
@@ -45,7 +42,10 @@ def _make_room(size: int) -> None:
 
 def _new(size: int) -> memoryview:
     if size in MAPPED:
-        return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+        pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        with contextlib.suppress(AttributeError, OSError):  # Linux has this, and faults less
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return memoryview(pages)
     raw = np.empty(size + _ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % _ALIGNMENT
     return raw[start : start + size].data
