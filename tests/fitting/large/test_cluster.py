@@ -49,6 +49,12 @@ def test_a_cluster_gives_the_fit_of_one_process_whatever_the_chunks(client):
     np.testing.assert_allclose(result.reconstruct(), expected.reconstruct(), atol=1e-9)
 
 
+def test_a_start_on_a_sketch_is_that_of_one_process(client):
+    V = np.random.default_rng(0).random((4, 130, 20)) ** 4
+    options = {"regularizers": [], "callback": lambda _: True, "progress": False}
+    assert_same(*(tnmf.fit(X, 2, 3, **options) for X in (da.from_array(V), V)))
+
+
 def test_weights_starting_values_and_a_device_reach_the_workers(client):
     rng = np.random.default_rng(0)
     options = SHORT | {"max_iter": 2, "background": "constant", "W": glyphs().W, "sample_axis": 1}

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from tnmf.backends import get_backend
-from tnmf.contracts.arrays import Array
+from tnmf.contracts.arrays import Array, Shape
 from tnmf.fitting.data.intake import Intake
 from tnmf.fitting.data.sources import Source
 from tnmf.fitting.data.units import Scale
@@ -88,10 +88,22 @@ class StoredShares(Shares):
             if (array := array_at(after, slot)) is None:
                 continue
             if id(array) not in homes:
-                column = columns.get(slot) or activation_column(self.binding, self.source, slot[1])
+                column = columns.get(slot) or self._column(after, slot)
                 homes[id(array)] = column
                 column[after.rows] = self.binding.geometry.backend.to_host(array)
             columns[slot] = homes[id(array)]
+
+    def _column(self, share: Share, slot: Slot) -> Column:
+        """A start may hold more atoms and positions than the fit: as many more in each sample."""
+        if slot[1]:
+            return activation_column(self.binding, self.source, 1)
+
+        def usual(shape: Shape) -> Shape:
+            return self.binding.operator(shape).activation_shape
+
+        more = np.subtract(array_at(share, slot).shape[1:], usual(share.samples.V.array.shape[1:]))
+        kind = _kind_of_column(self.binding, self.source)
+        return kind(self.source, lambda shape: tuple((more + usual(shape)).tolist()))
 
     def pieces(self, field: str) -> Iterator[tuple[slice, Activations]]:
         columns = [self.columns.get((field, which)) for which in (0, 1)]

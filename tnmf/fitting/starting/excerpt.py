@@ -49,6 +49,12 @@ def _cut(share: Share, chosen: np.ndarray, size: Shape) -> tuple[Share, Sums]:
     return share, (pieces,)
 
 
+def _borrowed(share: Share) -> tuple[Share, Sums]:
+    """The same data, not copied. What is derived from it here goes with the excerpt."""
+    samples = attrs.evolve(share.samples, V=Held(share.samples.V.array))
+    return Share(samples, share.first), ()
+
+
 def _choose(problem: Problem, size: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
     """The sample and index of `count` pieces, drawn by how much more they hold than quiet ones."""
     table = np.concatenate(problem.shares.map(_survey, problem.model, size)[1][0])
@@ -67,6 +73,8 @@ def excerpt(problem: Problem, entries: int, rng: np.random.Generator) -> Problem
     model, binding, backend = problem.model, problem.model.binding, problem.model.backend
     channels, *size = shape = binding.geometry.sample_shape
     if not problem.sample_shapes and problem.n_samples * math.prod(shape) <= _SLACK * entries:
+        if isinstance(problem.shares, LocalShares):
+            return attrs.evolve(problem, shares=problem.shares.map(_borrowed)[0])
         chosen = np.c_[np.arange(problem.n_samples), np.zeros(problem.n_samples, int)]
     else:
         size = [*_piece_size(model, entries)]

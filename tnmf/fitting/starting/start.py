@@ -6,15 +6,17 @@ import numpy as np
 from tnmf.contracts.arrays import Array, Held, per_atom
 from tnmf.fitting.problem import Problem
 from tnmf.fitting.starting.activations import first_activations
+from tnmf.fitting.starting.excerpt import excerpt
 from tnmf.fitting.starting.guess import guess_atoms
+from tnmf.fitting.starting.rehearsal import can_rehearse, rehearsed
 from tnmf.fitting.starting.search.budget import FEWEST_ITERATIONS
 from tnmf.fitting.starting.search.rounds import search
-from tnmf.fitting.starting.sketch import can_sketch, sketched_atoms
 from tnmf.solvers import descent
 from tnmf.solvers.model import Model
 from tnmf.solvers.shares import Share, Shares, Sums
 
 _SETTLING = 12  # iterations
+_ENTRIES = 1 << 22  # of the excerpt for a rehearsal from which only the atoms are wanted
 
 
 @attrs.frozen(eq=False)
@@ -55,6 +57,10 @@ def _is_searched(problem: Problem, given: Given) -> bool:
     )
 
 
+def _is_rehearsed(problem: Problem, given: Given) -> bool:
+    return given.W is None and given.H is None and can_rehearse(problem)
+
+
 def find_atoms(problem: Problem, given: Given, rng: np.random.Generator) -> Array:
     """All the starting atoms, of unit norm. The given ones come first."""
     model, backend = problem.model, problem.model.backend
@@ -66,15 +72,18 @@ def find_atoms(problem: Problem, given: Given, rng: np.random.Generator) -> Arra
         return known
     if _is_searched(problem, given):
         W = backend.asarray(search(problem, backend.to_host(known), rng), geometry.dtype)
+    elif _is_rehearsed(problem, given):
+        W = rehearsed(excerpt(problem, _ENTRIES, rng), rng)[0]
     else:
-        guess = sketched_atoms if given.W is None and can_sketch(problem) else guess_atoms
-        W = normalised(model, guess(problem, rng))[0]
+        W = normalised(model, guess_atoms(problem, rng))[0]
     W[: len(known)] = known
     return W
 
 
 def start(problem: Problem, given: Given, rng: np.random.Generator) -> descent.State:
     """The state from which the reported iterations begin."""
+    if _is_rehearsed(problem, given):
+        return descent.begin(problem.model, problem.solver, *rehearsed(problem, rng), rough=True)
     model, W = problem.model, find_atoms(problem, given, rng)
     shares, _ = problem.shares.map(first_activations, model, Held(W))
     if given.H is not None:
