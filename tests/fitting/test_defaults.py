@@ -4,6 +4,7 @@ from scipy import signal
 from skimage import data as pictures
 
 import tnmf
+from tests.fitting.occurrences import f1
 from tnmf.datasets import atom_scores, planted
 
 
@@ -39,10 +40,33 @@ def test_plain_nmf_and_constant_data_get_no_penalty():
     assert fit(np.full(50, 0.1), 2, 5).settings.regularizers == ()
 
 
-def test_amplitudes_are_hardly_shrunk():
-    data = planted("textures", 2, 12, channels=2, noise_level=0.02)
-    total = fit(data.V, 2, 12).events()["amplitude"].sum()
+@pytest.mark.parametrize(("noise", "level"), [("gaussian", 0.02), ("gamma", 0.3)])
+def test_amplitudes_are_hardly_shrunk(noise, level):
+    data = planted("textures", 2, 12, channels=2, noise=noise, noise_level=level)
+    total = fit(data.V, 2, 12, divergence=data.divergence).events()["amplitude"].sum()
     assert total == pytest.approx(data.events["amplitude"].sum(), rel=0.04)
+
+
+def test_itakura_saito_learns_the_gain_of_a_loud_channel():
+    V = np.outer([1, 100], 0.01 + train(np.linspace(1, 2, 20), noise=0))
+    V *= np.random.default_rng(0).gamma(25, 1 / 25, V.shape[1])
+    (W,) = fit(V, 1, 12, channel_axis=0, divergence="itakura-saito").W
+    assert W[1].sum() / W[0].sum() == pytest.approx(100, rel=0.015)
+
+
+@pytest.mark.parametrize("beta", [0, 1])
+def test_the_unit_of_float32_noise_does_not_change_the_atoms(beta):
+    V = np.random.default_rng(3).random((2, 3, 100), np.float32)
+    one, other = (fit(X, 3, 6, divergence=tnmf.Beta(beta), max_iter=240) for X in (V, V * 3.7e12))
+    assert one.n_iter == other.n_iter
+    np.testing.assert_allclose(one.W, other.W, atol=1e-3)
+
+
+def test_a_mostly_hidden_picture_is_filled_in():
+    photo = pictures.brick()[:64, :64].astype(np.float32)
+    seen = np.random.default_rng(0).random(photo.shape) < 0.4
+    error = (fit(photo, 4, (9, 9), weights=seen).reconstruct() - photo)[~seen]
+    assert np.mean(error**2) < 0.25 * photo.var()
 
 
 @pytest.mark.parametrize("background", [None, False])
@@ -95,7 +119,33 @@ def test_an_atom_ten_times_fainter_than_another_is_found():
 
 
 def test_clipped_noise_is_no_baseline():
-    assert fit(planted("sequences", noise_level=0.2).V, 4, 20, max_iter=0).B is None
+    assert fit(planted("sequences", noise_level=0.05).V, 4, 20, max_iter=0).B is None
+
+
+def test_rare_occurrences_in_noise_are_found_on_a_background():
+    data = planted("glyphs", 2, n_samples=1, sample_shape=(200, 200), density=0.06, noise_level=0.2)
+    result = fit(data.V, 2, (9, 9), max_iter=120)
+    assert atom_scores(data.W, result.W).min() > 0.97
+    assert f1(data, result) > 0.95
+
+
+def test_letters_in_every_cell_of_a_grid_are_not_taken_for_noise():
+    W, rng = planted("glyphs", 3).W, np.random.default_rng(0)
+    V = np.block([[W[k, 0] for k in row] for row in rng.integers(3, size=(12, 12))])
+    V[40, 40] = 100
+    with pytest.warns(UserWarning, match="hot pixel"):
+        assert fit(V, 3, (9, 9)).explained > 0.95
+
+
+def test_an_offset_far_above_the_occurrences_bends_no_atom():
+    data = planted("glyphs", 3, n_samples=1, density=0.6, seed=21)
+    assert atom_scores(data.W, fit(data.V + 30 * data.W.max(), 3, (9, 9)).W).min() > 0.97
+
+
+def test_the_exponential_noise_of_power_spectra_bends_no_atom():
+    noise = {"noise": "gamma", "noise_level": 1, "baseline": 0.003}
+    data = planted("sequences", 2, 12, channels=12, **noise, seed=1)
+    assert atom_scores(data.W, fit(data.V, 2, 12, divergence=data.divergence).W).min() > 0.95
 
 
 def test_a_photograph_gives_neither_dots_nor_only_flat_atoms():

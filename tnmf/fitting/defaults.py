@@ -23,7 +23,7 @@ def _beta(model: Model) -> int:
     return 2 if degree is None else int(degree >= 0.5) + int(degree >= 1.5)
 
 
-def _entries_per_activation(model: Model) -> float:
+def entries_per_activation(model: Model) -> float:
     shape = model.binding.geometry.sample_shape
     return math.prod(shape) / math.prod(model.binding.operator(shape).activation_shape)
 
@@ -33,7 +33,7 @@ def _is_spectrogram(model: Model, seen: Texture) -> bool:
 
     Kullback-Leibler is for counts, which have zeros, and for spectra, so there it takes fewer.
     """
-    return seen.zeros < 0.05 and _entries_per_activation(model) >= (6 if _beta(model) == 1 else 32)
+    return seen.zeros < 0.05 and entries_per_activation(model) >= (6 if _beta(model) == 1 else 32)
 
 
 def _is_photograph(model: Model, seen: Texture) -> bool:
@@ -42,13 +42,18 @@ def _is_photograph(model: Model, seen: Texture) -> bool:
     return seen.drift > 2.5 and not (background and background.spacing)
 
 
-def _penalty(model: Model, seen: Texture, strength: float, *shape: float) -> Regularizer:
-    """`Sparsity`, or with a knee and slack `LogSparsity`, as it would be without the outliers.
+def _is_mostly_noise(seen: Texture) -> bool:
+    """Occurrences are there, but so rare that the floor between them is most of the data."""
+    return seen.rare and seen.baseline > 0.5 * seen.mean
 
+
+def _penalty(model: Model, seen: Texture, strength: float, *shape: float) -> Regularizer:
+    """`Sparsity`, or with a `shape` `LogSparsity`, as it would be without the outliers.
+
+    Hidden entries weaken the data's pull on an activation, so the penalty's is weakened alike.
     Two digits read well, and keep round-off in the data from reaching the settings.
     """
-    level = seen.level if seen.ceiling < math.inf else 1.0
-    factors = (level ** (_beta(model) - 1), level, 1)
+    factors = (seen.visible * seen.level ** (_beta(model) - 1), seen.level, 1, seen.level)
     values = (value * factor for value, factor in zip((strength, *shape), factors, strict=False))
     return (LogSparsity if shape else Sparsity)(*(float(f"{value:.2g}") for value in values))
 
@@ -61,8 +66,10 @@ def sparsity(model: Model, seen: Texture) -> Regularizer:
         return _penalty(model, seen, 0.07 * contrast)
     gentle = min(max(2.5 * seen.faint / contrast, 0.02), 1)  # below 1 if amplitudes vary widely
     if _beta(model) == 2:  # a threshold above the noise and below the faint occurrences
-        strength = min(max(4 * seen.noise / math.sqrt(n), 0.1 * contrast * gentle), 0.2 * contrast)
-        knee = 0.1 * contrast
+        noise, least = seen.noise / math.sqrt(n), 0.1 * contrast * gentle
+        strength, knee = min(max(4 * noise, least), 0.2 * contrast), 0.1 * contrast
+        if _is_mostly_noise(seen):  # none of its many chance peaks may be worth an activation
+            strength, knee = max(5 * noise, least), max(5 * noise, knee)
     elif _beta(model) == 1:  # steep at first, so that a lone count is not worth an activation
         if not seen.noise:  # the faintest things are such counts
             gentle = 1
@@ -70,13 +77,14 @@ def sparsity(model: Model, seen: Texture) -> Regularizer:
             gentle = min(gentle, 0.5)
         strength, knee = 3.2 * contrast**2 * gentle, 0.015
     else:  # like the divergence, logarithmic down to the baseline: λε is a price for each event
-        variance = (seen.noise / seen.baseline) ** 2 if seen.baseline else 0.0
-        price = min(max(5 * variance / math.sqrt(n * shape[0]), 0.002), 0.06 / shape[0])
+        price = min(max(2.5 * seen.speckle**2.5 / math.sqrt(n * shape[0]), 0.001), 0.06)
         knee = min(max(0.6 * seen.baseline / math.sqrt(n), 0.002 * contrast), 0.1 * contrast)
         strength = price / knee * seen.mean
     # Evenly spread activations of a fifth of this would make up the baseline.
-    even = 0 if model.binding.background else 9 * seen.baseline * _entries_per_activation(model) / n
-    return _penalty(model, seen, strength, knee, min(even / knee, 0.5) if even > 1e-3 * knee else 0)
+    even = 0 if model.binding.background else 9 * seen.baseline * entries_per_activation(model) / n
+    slack = min(even / knee, 0.5) if even > 1e-3 * knee else 0
+    cap = 0.05 * contrast if _beta(model) == 0 else 0  # else that price shrinks the loudest too
+    return _penalty(model, seen, strength, knee, slack, cap)
 
 
 def bold_sparsity(model: Model, seen: Texture) -> Regularizer:
@@ -89,13 +97,17 @@ def bold_sparsity(model: Model, seen: Texture) -> Regularizer:
 
 def _needs_background(model: Model, seen: Texture) -> bool:
     """Separate occurrences on a baseline, which would bend the atoms and pass for occurrences."""
-    gaps = seen.plateau and seen.contrast > 2 * seen.noise and not _is_photograph(model, seen)
-    if model.fixed or not gaps:
+    if model.fixed or _is_photograph(model, seen):
         return False
-    if _beta(model) == 0 and model.binding.geometry.sample_shape[0] > 1:
-        return True  # the lowest floor counts, and no activations make it flat in all channels
+    if seen.plateau and _is_mostly_noise(seen):
+        return True
+    if seen.contrast <= 2 * seen.noise:
+        return False
+    if _beta(model) == 0:
+        return True  # the lowest floor counts as much as the peaks
     # Gaussian noise that was clipped at zero has a mean too, but less than twice its spread.
-    return seen.baseline > 0.1 * seen.mean and (_beta(model) < 2 or seen.baseline > 2 * seen.noise)
+    clipped = _beta(model) == 2 and seen.baseline <= 2 * seen.noise
+    return seen.plateau and seen.baseline > 0.1 * seen.mean and not clipped
 
 
 def choose(

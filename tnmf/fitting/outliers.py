@@ -15,7 +15,7 @@ from tnmf.contracts.arrays import Array, Shape
 from tnmf.fitting.data.inputs import Data
 from tnmf.fitting.data.sources import ArraySource, Box, Source
 from tnmf.fitting.problem import Problem
-from tnmf.fitting.texture import WHITE, texture
+from tnmf.fitting.texture import texture
 from tnmf.solvers.model import Model
 from tnmf.solvers.shares import Share, Sums
 from tnmf.transforms.chain import split
@@ -122,7 +122,7 @@ def screened(
     if (W is not None and _has_point(model, W)) or not (found := _ceiling(problem)):
         return problem, source
     without = prepare(rest := _below(source, found[0] * problem.scale.data))
-    if model.learns_atoms and texture(without.model, without.shares).structure < WHITE:
+    if model.learns_atoms and texture(without.model, without.shares).white:
         return problem, source  # only noise is left, so the points are what there is to learn
     return attrs.evolve(without, outliers=found[1]), rest
 

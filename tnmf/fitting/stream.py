@@ -117,7 +117,8 @@ class _Stream:
         learner, first = self.learner, self._first_batches()
         with (learner.backend or get_backend(like=first[0].like)).session():
             with located("the first samples of the stream"):
-                learner.begin(ListSource(list(first), first[0].layout), self.file.saved is None)
+                opening = list(first)[len(first) > 1 and _is_silent(first[0], slice(0, 1)) :]
+                learner.begin(ListSource(opening, first[0].layout), self.file.saved is None)
             batches = self._checked(itertools.chain(_drained(first), self.batches))
             if self.file.saved:
                 self._resume(self.file.saved, batches)
@@ -133,13 +134,17 @@ class _Stream:
         return "exhausted"
 
     def _first_batches(self) -> collections.deque[Source]:
-        """Enough of them to find atoms in. Leading silence is dropped."""
+        """Enough of them to find atoms in. Leading silence is dropped.
+
+        A batch in which it ends does not count, as its zeros would hide the noise and the baseline.
+        """
         first: collections.deque[Source] = collections.deque()
         entries, batch = 0, None
         for batch in self.batches:
-            if first or any(batch.read(rows).V.any() for rows in batch.parts(batch.shape[0])):
+            if first or not _is_silent(batch, *batch.parts(batch.shape[0])):
                 first.append(batch)
-                entries += sum(map(math.prod, batch.sample_shapes or [batch.shape]))
+                if len(first) > 1 or not _is_silent(batch, slice(0, 1)):
+                    entries += sum(map(math.prod, batch.sample_shapes or [batch.shape]))
                 if entries >= entries_to_begin(self.learner.settings, batch.shape[1:]):
                     break
         if batch is None:
@@ -166,6 +171,10 @@ class _Stream:
         if self.file.wanted and (count := self.learner.n_batches) > self.saved:
             self.file.write({"learner": self.learner.state(), "checksum": self.checksums[count]})
             self.saved = count
+
+
+def _is_silent(batch: Source, *parts: slice) -> bool:
+    return not any(batch.read(rows).V.any() for rows in parts)
 
 
 def _drained(queue: collections.deque[Source]) -> Iterator[Source]:

@@ -11,13 +11,18 @@ from tnmf.contracts.arrays import Array, Gradient
 from tnmf.contracts.regularizer import Factors, Regularizer
 
 
-def _slope(H: Array, weight: float, knee: float, slack: float | None) -> Array:
+def _slope(H: Array, weight: Array, knee: float, slack: float | None, cap: float | None) -> Array:
+    if cap is not None:
+        room = cap / (cap + H)
+        H, weight = H * room, weight * room * room
     if slack is None:
         return weight * knee / (knee + H)
     return weight * (knee - slack) / (knee + H) * (H / (slack + H))
 
 
-def _total(H: Array, weight: float, knee: float, slack: float | None) -> Array:
+def _total(H: Array, weight: float, knee: float, slack: float | None, cap: float | None) -> Array:
+    if cap is not None:
+        H = H * (cap / (cap + H))
     terms = knee * np.log(1 + H / knee)
     if slack is not None:
         terms = terms - slack * np.log(1 + H / slack)
@@ -42,11 +47,15 @@ class LogSparsity(Regularizer):
     slack
         `δ = slack · ε`, with `slack` below 1. Below `δ` the pull fades too, so that a baseline,
         which is made of many tiny activations, costs next to nothing.
+    cap
+        Above 0, `H` counts as `κ H / (κ + H)`, with `κ` in the units of the knee. An activation far
+        above `κ` then has a fixed price, and is not shrunk at all.
     """
 
     strength: float = parameters.checked(parameters.non_negative, default=0.05)
     knee: float = parameters.checked(parameters.non_negative, default=0.05)
     slack: float = parameters.checked(parameters.non_negative, default=0.0)
+    cap: float = parameters.checked(parameters.non_negative, default=0.0)
     linear: ClassVar[bool] = True
 
     def __attrs_post_init__(self) -> None:
@@ -66,8 +75,8 @@ class LogSparsity(Regularizer):
         run = at.backend.elementwise
         return Gradient(at.cached(self, lambda: run(_slope, at.H, *self._constants(at))))
 
-    def _constants(self, at: Factors) -> tuple[float, float, float | None]:
-        """`λ`, `ε` and `δ`"""
+    def _constants(self, at: Factors) -> tuple[float, float, float | None, float | None]:
+        """`λ`, `ε`, `δ` and `κ`"""
         unit = math.sqrt(at.W.size / len(at.W)) * at.units.linear
-        knee = self.knee * unit / at.units.quadratic
-        return self.strength * unit, knee, self.slack * knee or None
+        knee, cap = (each * unit / at.units.quadratic for each in (self.knee, self.cap))
+        return self.strength * unit, knee, self.slack * knee or None, cap or None

@@ -33,6 +33,11 @@ def test_noise_before_and_after_the_occurrences_does_not_matter(level):
     assert tnmf.datasets.atom_scores(glyphs(60).W, result.W).min() > 0.97
 
 
+def test_silence_that_ends_within_a_batch_does_not_hide_the_baseline():
+    samples = [*noise(31, 0), *images(60) + 0.1]
+    assert tnmf.fit_stream(samples, **MODEL, W=glyphs(60).W, batch_size=16).settings.background
+
+
 def test_a_stream_resumes_before_and_after_it_has_searched_again(tmp_path):
     samples, options = [*noise(48), *images(60) + 0.1], MODEL | {"batch_size": 12}
     expected = tnmf.fit_stream(samples, **options)

@@ -123,7 +123,7 @@ class Learner:
         return Held(first_atoms(problem, self._given, rng))
 
     def review(self, fraction: float = 1.0) -> None:
-        """Begin anew on the richer samples that were kept, if they give clearly better atoms.
+        """Take the defaults of the richer samples that were kept, and their atoms if better.
 
         It waits until they are this `fraction` of what a search wants.
         """
@@ -136,8 +136,8 @@ class Learner:
             W, lookout = self._search(problem), lookout.after_search(seen)
             old, new = (_encoded(problem, each)[1].objective for each in (self.W, W))
             if old - new > _BETTER * abs(problem.model.units.baseline - new):
-                self._keep(self.wrapper, problem)
                 self.W, self.average = W, Average()
+            self._keep(self.wrapper, problem)
         self.lookout = Lookout(lookout.searched)
 
     def _keep(self, wrapper: Wrapper, problem: Problem) -> None:

@@ -3,7 +3,7 @@
 Batches only refine atoms that are near the true ones, and noise wears them away.
 """
 
-import math
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -13,47 +13,54 @@ from tnmf.contracts.arrays import Array
 from tnmf.fitting.data.layout import Layout
 from tnmf.fitting.data.sources import ArraySource, ListSource, Source
 from tnmf.fitting.problem import Problem
-from tnmf.fitting.texture import WHITE, texture
+from tnmf.fitting.texture import Texture, texture
 
-_RICHER = 2
+_RICHER = 1.5
 
 
-def richness(problem: Problem) -> tuple[float, float]:
-    """The divergence of an entry from the mean, in the user's units, and the data's structure.
+class Richness(NamedTuple):
+    """Occurrences raise the spread if the gain stays, and the structure if the noise is white."""
 
-    Occurrences raise the first if the gain stays the same, and the second if the noise is white.
-    """
+    spread: float
+    """The divergence of an entry from the mean, in the user's units."""
+    structure: float
+    white: bool
+
+
+def richness(problem: Problem) -> Richness:
     model, units = problem.model, problem.model.units
     placed = model.binding.operator(model.binding.geometry.sample_shape).axes
-    structure = texture(model, problem.shares).structure if placed else math.nan
-    return units.baseline * problem.scale.objective / units.count, structure
+    seen = texture(model, problem.shares) if placed else Texture()
+    spread = units.baseline * problem.scale.objective / units.count
+    return Richness(spread, seen.structure, seen.white)
 
 
 @attrs.frozen(eq=False)
 class Lookout:
     searched: tuple[float, ...] = (0.0, 0.0)
-    """The highest richness of the samples in which atoms were searched for."""
+    """The highest spread and structure of the samples in which atoms were searched for."""
     kept: tuple[tuple[np.ndarray, Array | None], ...] = ()
     """Data and weights since a batch was much richer."""
 
-    def is_richer(self, seen: tuple[float, float]) -> bool:
-        return any(new > _RICHER * old for new, old in zip(seen, self.searched, strict=True))
+    def is_richer(self, seen: Richness) -> bool:
+        return any(new > _RICHER * old for new, old in zip(seen[:2], self.searched, strict=True))
 
-    def is_noise(self, seen: tuple[float, float]) -> bool:
-        return seen[1] < WHITE < self.searched[1] / _RICHER
+    def is_noise(self, seen: Richness) -> bool:
+        return seen.white and self.searched[1] > 2 * max(seen.structure, 1)
 
-    def after_search(self, seen: tuple[float, float]) -> "Lookout":
-        return Lookout(tuple(np.fmax(self.searched, seen).tolist()))
+    def after_search(self, seen: Richness) -> "Lookout":
+        return Lookout(tuple(np.fmax(self.searched, seen[:2]).tolist()))
 
-    def after_batch(self, batch: Source, seen: tuple[float, float]) -> "Lookout":
+    def after_batch(self, batch: Source, seen: Richness) -> "Lookout":
         if not (self.kept or self.is_richer(seen)):
             return self
-        copies = map(ListSource([batch], batch.layout).read, batch.parts(batch.shape[0]))
-        blocks = (
-            (to_host(each.V), None if each.weights is None else to_host(each.weights))
-            for each in copies
-        )
-        return attrs.evolve(self, kept=(*self.kept, *blocks))
+        kept = list(self.kept)
+        for data in map(ListSource([batch], batch.layout).read, batch.parts(batch.shape[0])):
+            V, weights = to_host(data.V), None if data.weights is None else to_host(data.weights)
+            # Silent samples would hide the noise and the baseline of the others.
+            if (heard := V.reshape(len(V), -1).any(axis=1)).any():
+                kept.append((V[heard], None if weights is None else weights[heard]))
+        return attrs.evolve(self, kept=tuple(kept))
 
     @property
     def entries(self) -> int:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tnmf.contracts.arrays import Array
-from tnmf.fitting.defaults import _entries_per_activation
+from tnmf.fitting.defaults import entries_per_activation
 from tnmf.fitting.problem import Problem
 
 
@@ -16,7 +16,7 @@ def guess_atoms(problem: Problem, rng: np.random.Generator) -> Array:
     even ones would begin on a long plateau. Elsewhere even atoms settle in better minima.
     """
     model, geometry = problem.model, problem.model.binding.geometry
-    free = _entries_per_activation(model) <= 1 and not model.regularizers
+    free = entries_per_activation(model) <= 1 and not model.regularizers
     power = np.clip(math.prod(geometry.atom_shape) / 8, 4, 64) if free else 2
     W = rng.random((geometry.n_atoms, *geometry.atom_shape)) ** power + 1e-3
     return model.backend.asarray(W, geometry.dtype)

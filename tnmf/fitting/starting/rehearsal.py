@@ -11,7 +11,7 @@ import numpy as np
 
 from tnmf.contracts.arrays import Array, Held, per_atom
 from tnmf.divergences.beta import Beta
-from tnmf.fitting.defaults import _entries_per_activation
+from tnmf.fitting.defaults import entries_per_activation
 from tnmf.fitting.problem import Problem
 from tnmf.fitting.starting import surplus
 from tnmf.fitting.starting.activations import flat_activations
@@ -43,7 +43,7 @@ class _Eager(Multiplicative):
 
 def _has_parts(model: Model) -> bool:
     shifts = type(split(model.binding.transforms)[1]) is Shift
-    return shifts and _entries_per_activation(model) >= _DETERMINED
+    return shifts and entries_per_activation(model) >= _DETERMINED
 
 
 def can_rehearse(problem: Problem) -> bool:
@@ -90,7 +90,7 @@ def _parts(problem: Problem, sketched: bool, rng: np.random.Generator) -> tuple[
     keeps = sketched and (model.divergence.degree or 0) > 1
     divergence = model.divergence if keeps else Beta(1)
     large = surplus.enlarged(wanted, divergence.accuracy, margins=sketched)
-    knee = _KNEE * _entries_per_activation(model) / math.prod(geometry.atom_shape)
+    knee = _KNEE * entries_per_activation(model) / math.prod(geometry.atom_shape)
     units = attrs.evolve(model.units, linear=1.0, quadratic=1.0)
     roomy = Model(large, divergence, (LogSparsity(_STRENGTH, knee),), units)
     W = model.backend.asarray(surplus.even_atoms(large, wanted, rng), geometry.dtype)

@@ -13,7 +13,7 @@ import numpy as np
 from tnmf.contracts.arrays import Array, Held, Shape, per_atom
 from tnmf.contracts.backend import Accuracy
 from tnmf.fitting.starting.search.moves import ranked
-from tnmf.fitting.starting.search.recentre import _best_corner, _box
+from tnmf.fitting.starting.search.recentre import best_corner, box
 from tnmf.fitting.starting.search.trials import Trial
 from tnmf.solvers import descent
 from tnmf.solvers.model import Binding, Model
@@ -88,7 +88,7 @@ def trimmed(model: Model, state: descent.State, wanted: Binding) -> tuple[Array,
     kept = np.array(ranked(trial)[0][: geometry.n_atoms])
     W, size, moves = trial.W[kept].astype(float), geometry.atom_shape[1:], None
     if any(margins := _margins(model.binding, wanted)):
-        corners = [_best_corner((atom**2).sum(axis=0), size) for atom in W]
-        W = np.stack([atom[_box(corner, size)] for atom, corner in zip(W, corners, strict=True)])
+        corners = [best_corner((atom**2).sum(axis=0), size) for atom in W]
+        W = np.stack([atom[box(corner, size)] for atom, corner in zip(W, corners, strict=True)])
         moves = np.subtract(corners, margins)
     return trial.device(W + _LIFT * W.mean()), state.shares.map(_kept, wanted, kept, moves)[0]

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 5e-4  # the fraction of its energy that an atom may lose to be cen
 _FAINT = 0.15  # of an atom's peak: less than this in the data around it may be its neighbours
 
 
-def _box(corner: Shape, size: Shape) -> tuple:
+def box(corner: Shape, size: Shape) -> tuple:
     return (..., *(slice(c, c + n) for c, n in zip(corner, size, strict=True)))
 
 
@@ -48,7 +48,7 @@ def _surroundings(trial: Trial, wide: Chain) -> tuple[np.ndarray, np.ndarray]:
     corner = np.array([new.labels[0] - old.labels[0] for new, old in axes])
     first, last = np.maximum(corner, 0), np.minimum(corner + size, canvas[1:])
     on_canvas, in_sample = (
-        _box(c.tolist(), (last - first).tolist()) for c in (first, first - corner)
+        box(c.tolist(), (last - first).tolist()) for c in (first, first - corner)
     )
 
     def weighted(at: Point, X: Array) -> Array:
@@ -78,7 +78,7 @@ def _surroundings(trial: Trial, wide: Chain) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _best_corner(energy: np.ndarray, size: Shape) -> Shape:
+def best_corner(energy: np.ndarray, size: Shape) -> Shape:
     """Of the windows that hold the most energy, the one that has it nearest its middle."""
 
     def sums(axis_of_moment: int | None) -> np.ndarray:
@@ -103,12 +103,12 @@ def recentred(trial: Trial, claim: bool) -> np.ndarray:
     margins = tuple(a // 2 for a in size)
     if (wide := _widened(trial, margins)) is None:
         return W
-    old = _box(margins, size)
+    old = box(margins, size)
     for atom, data, residual in zip(W, *_surroundings(trial, wide), strict=True):
         if (scale := (data[old] * atom).sum()) > 0:
             around = residual * (residual > 3 * residual.std()) / scale
             if claim:
                 around = np.where(data > _FAINT * scale * atom.max(), data / scale, around)
             around[old] = atom
-            atom[...] = around[_box(_best_corner((around**2).sum(axis=0), size), size)]
+            atom[...] = around[box(best_corner((around**2).sum(axis=0), size), size)]
     return W

@@ -45,6 +45,17 @@ def _rehearsal(problem: Problem) -> Problem:
     return attrs.evolve(problem, model=model)
 
 
+def _lowered(share: Share, model: Model) -> tuple[Share, Sums]:
+    """Take away each channel's floor. On a high one, multiplicative steps are tiny."""
+    backend, samples = model.backend, share.samples
+    V = backend.to_host(samples.V.array)
+    rows = V.reshape(*V.shape[:2], -1)
+    shown = True if samples.weights is None else backend.to_host(samples.weights) > 0
+    floors = np.sort(np.where(shown, V, V.max()).reshape(rows.shape))[..., rows.shape[2] // 500]
+    V = np.maximum(rows - floors[..., None], 0).reshape(V.shape)
+    return Share(attrs.evolve(samples, V=Held(backend.asarray(V))), share.first), ()
+
+
 def _without_outliers(share: Share, model: Model, ceiling: float) -> tuple[Share, Sums]:
     """Hide what lies around the entries above `ceiling`: atoms would be spent on it alone."""
     from scipy import ndimage
@@ -104,6 +115,8 @@ def search(problem: Problem, given: np.ndarray, rng: np.random.Generator) -> np.
     geometry, budget = problem.model.binding.geometry, Budget.of(problem, len(given))
     n_atoms, shape = geometry.n_atoms, geometry.atom_shape
     small = _rehearsal(excerpt(problem, budget.entries, rng))
+    if problem.model.binding.background:
+        small = attrs.evolve(small, shares=small.shares.map(_lowered, small.model)[0])
     seen = texture(small.model, small.shares)
     if seen.ceiling < math.inf:
         shares, _ = small.shares.map(_without_outliers, small.model, seen.ceiling)
@@ -117,8 +130,10 @@ def search(problem: Problem, given: np.ndarray, rng: np.random.Generator) -> np.
 
     W = np.concatenate([given, rng.random((n_atoms - len(given) + budget.spare, *shape)) ** 4])
     best, idle = contest.winners(W, defaults.bold_sparsity(small.model, seen), stages=3), 0
+    # In white noise there is nothing to find, and each round would magnify round-off tenfold.
+    rounds = 1 if seen.white else budget.rounds
     try:
-        for step in range(budget.rounds - 1):
+        for step in range(rounds - 1):
             new = contest.winners(
                 contest.entrants(best, budget.spare, step, rng), penalty, stages=2
             )
