@@ -148,7 +148,7 @@ def test_the_gains_of_channels_are_learned(beta):
     V = np.stack([pulses(), 100 * pulses()])
     options = {"channel_axis": 0, "divergence": tnmf.Beta(beta), "max_iter": 100}
     # Below β = 2, a penalty shrinks the loud channel a little more than the quiet one.
-    for penalties, error in (([], 0.001), (None, [0.15, 0.03, 0.001][beta])):
+    for penalties, error in (([], 0.001), (None, [0.02, 0.03, 0.001][beta])):
         W = fit(V, 1, 5, regularizers=penalties, **options).W
         assert W[0, 1].sum() / W[0, 0].sum() == pytest.approx(100, rel=error)
 

@@ -40,6 +40,16 @@ def test_tiles_leave_no_seams_where_many_activations_would_do():
     assert tiled < 1.5 * whole
 
 
+def test_a_model_with_a_default_background_is_encoded_in_tiles():
+    data = tnmf.datasets.planted("bumps", 2, n_samples=2, baseline=0.5)
+    result = tnmf.fit(data.V, 2, 32)
+    assert result.B is not None
+    whole, tiled = (result.encode(data.V, tile=size) for size in (None, 500))
+    np.testing.assert_allclose(tiled.B, whole.B, rtol=0.02)
+    assert tiled.history[-1] == pytest.approx(whole.history[-1], rel=0.02)
+    assert tiled.noise == pytest.approx(np.std(data.V - tiled.reconstruct()), rel=0.01)
+
+
 def test_the_history_of_tiles_ends_with_the_true_objective():
     V, weights = page(), np.random.default_rng(0).random((61, 47)) > 0.2
     options = {
@@ -77,7 +87,7 @@ def test_ctrl_c_keeps_the_parts_that_are_done(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"tile": 8, "background": "constant"}, "background spans"),
+        ({"tile": 8, "background": "smooth"}, "background spans"),
         ({"tile": (8, 8, 8)}, "one size or 2"),
         ({"tile": 8, "batch_size": 2}, "drop batch_size"),
         ({"tile": 8, "H": np.ones((12, 2, 16, 18))}, "no starting H"),

@@ -1,7 +1,8 @@
 """One sample encoded in overlapping windows.
 
 Each window reaches beyond its tile on every side. The activations that earlier tiles have settled
-are held there, so the tile fits what they left, and the rest look ahead and are thrown away.
+are held there, so the tile fits what they left, and the rest look ahead and are thrown away. A
+constant background is fitted first, in a few windows, and is then held.
 """
 
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ from tnmf.solvers.model import Binding, Model
 from tnmf.solvers.point import Point, Samples
 from tnmf.solvers.shares import LocalShares, Share, Shares
 
+_SOUNDINGS = 9  # windows in which a background is fitted
+
 
 class Tiles(Batches):
     """Encodes a tile of one sample at a time. The history has only the start and the end."""
@@ -38,6 +41,7 @@ class Tiles(Batches):
         ]
         super().__init__(settings, binding.resized(1), source, parts)
         self.history = np.zeros(2)
+        self._grounds: dict[int, Array] = {}
 
     def _home(self, rows: slice) -> tuple[Any, slice]:
         H = self.activations()[0]
@@ -58,23 +62,36 @@ class Tiles(Batches):
         )
         return Share(_samples(V, *weights), rows.start), H
 
+    def _ground(self, rows: slice) -> Array | None:
+        """A sample's background: the median of what windows all over it find."""
+        if self.B and rows.start not in self._grounds:
+            tiles, found = [sides for own, sides in self.tiles if own == rows], []
+            for i in np.linspace(0, len(tiles) - 1, min(_SOUNDINGS, len(tiles)), dtype=int):
+                share = self._window(rows, tiles[i])[0]
+                problem = self.part_problem(LocalShares(self.backend, (share,)))
+                B = self.solve(problem, self.begin(problem)).state.shares.activations()[1]
+                found += [self.backend.to_host(B)] * bool(share.samples.count)
+            B = np.median(found or [self.backend.to_host(B)], axis=0)
+            self._grounds[rows.start], self.B[rows] = self.backend.asarray(B), B * self.scale.data
+        return self._grounds.get(rows.start)
+
     def encode(self, index: int) -> None:
         (rows, sides), backend = self.tiles[index], self.backend
-        share, written = self._window(rows, sides)
+        (share, written), B = self._window(rows, sides), self._ground(rows)
         problem = self.part_problem(LocalShares(backend, (share,)))
         ((_, (flat, _)),) = self.begin(problem).shares.pieces("current")
         free = windows.order(sides) >= 0
-        self.history[0] += _objective(problem.model, share.samples, self.W, flat, sides)[0]
+        self.history[0] += _objective(problem.model, share.samples, self.W, flat, B, sides)[0]
 
         settled = self.in_solver_units(np.where(free, 0, written))
         free = backend.asarray(free, flat.dtype)
         problem = attrs.evolve(problem, solver=Pinned(problem.solver, free))
-        shares = LocalShares(backend, (descent.restarted(share, (settled + free * flat, None)),))
+        shares = LocalShares(backend, (descent.restarted(share, (settled + free * flat, B)),))
         run = self.solve(
             problem, descent.begin(problem.model, problem.solver, self.W.array, shares)
         )
         H = run.state.shares.activations()[0]
-        self.history[1] += _objective(problem.model, share.samples, self.W, H, sides)[0]
+        self.history[1] += _objective(problem.model, share.samples, self.W, H, B, sides)[0]
         H = H[(..., *windows.within(sides, of_positions=True))]
         home, own = self._home(rows)
         box = windows.box_of([side.tile_positions for side in sides])
@@ -85,10 +102,10 @@ class Tiles(Batches):
         total = 0.0
         for rows, sides in self.tiles:
             share, written = self._window(rows, sides)
-            H = self.in_solver_units(written)
-            objective, own = _objective(self.problem.model, share.samples, self.W, H, sides)
+            H, B = self.in_solver_units(written), self._ground(rows)
+            objective, own = _objective(self.problem.model, share.samples, self.W, H, B, sides)
             total += objective
-            yield LocalShares(self.backend, (Share(own, rows.start, (H, None)),))
+            yield LocalShares(self.backend, (Share(own, rows.start, (H, B)),))
         self.history[1] = total
 
 
@@ -97,7 +114,7 @@ def _samples(V: Array, weights: Array | None = None) -> Samples:
 
 
 def _objective(
-    model: Model, window: Samples, W: Held, H: Array, sides: tuple[windows.Side, ...]
+    model: Model, window: Samples, W: Held, H: Array, B: Array, sides: tuple[windows.Side, ...]
 ) -> tuple[float, Samples]:
     """A tile's part of the objective, and its window with all but the tile hidden.
 
@@ -107,10 +124,10 @@ def _objective(
     weights, tile = backend.xp.zeros_like(V), (..., *windows.within(sides, of_positions=False))
     weights[tile] = 1 if window.weights is None else window.weights[tile]
     own, on_atoms = _samples(V, weights), tuple(r for r in model.regularizers if r.atoms_only)
-    total = Point(attrs.evolve(model, regularizers=on_atoms), own, W, H, None).objective(False)
+    total = Point(attrs.evolve(model, regularizers=on_atoms), own, W, H, B).objective(False)
     counted = windows.order(sides) < 0
     for sign in (-1, 1):
-        at = Point(model, window, W, H * backend.asarray(counted, H.dtype), None)
+        at = Point(model, window, W, H * backend.asarray(counted, H.dtype), B)
         total = total + sign * sum(r.value(at) for r in model.regularizers if not r.atoms_only)
         counted[windows.within(sides, of_positions=True)] = True
     return float(total), own
@@ -118,7 +135,7 @@ def _objective(
 
 @attrs.frozen(eq=False)
 class Pinned(Solver):
-    """Another solver, but only the `free` activations change."""
+    """Another solver, but only the `free` activations change, and no background."""
 
     solver: Solver
     free: Array
@@ -131,8 +148,8 @@ class Pinned(Solver):
         return self.solver.objective(at)
 
     def update_H(self, at: Point, length: float) -> tuple[Array, Array | None]:
-        H, B = self.solver.update_H(at, length)
-        return at.backend.elementwise(_chosen, H, at.H, self.free, out=H), B
+        H, _ = self.solver.update_H(at, length)
+        return at.backend.elementwise(_chosen, H, at.H, self.free, out=H), at.B
 
     def atom_sums(self, at: Point) -> tuple[Array, ...]:
         return self.solver.atom_sums(at)

@@ -64,8 +64,8 @@ def refusal(binding: Binding) -> str | None:
     """Why this model cannot be encoded in tiles, if it cannot."""
     if not isinstance(split(binding.transforms)[1], Shift):
         return "only atoms that tnmf.Shift places can be encoded in tiles"
-    if binding.background:
-        return "a background spans the tiles; subtract it beforehand and pass background=None"
+    if binding.background and binding.background.spacing:
+        return "a smooth background spans the tiles; subtract it first, and pass background=False"
     return None
 
 
