@@ -105,6 +105,14 @@ def test_a_fit_with_all_defaults_finds_the_atoms_that_numpy_finds(device):
     assert found.history[-1] == pytest.approx(expected.history[-1], rel=0.01)
 
 
+@pytest.mark.parametrize(("shape", "atom_shape"), [((2, 130, 40), 5), ((30, 130), None)])
+def test_a_start_learned_on_a_few_channels_matches_numpy(device, shape, atom_shape):
+    V = random(shape) ** 4
+    options = {"divergence": tnmf.Beta(1), "max_iter": 60, "callback": lambda _: True}
+    expected, found = (fit(X, atom_shape, **options) for X in (V, device.asarray(V)))
+    np.testing.assert_allclose(device.to_host(found.H), expected.H, atol=1e-6 * expected.H.max())
+
+
 def test_host_data_goes_to_the_device_in_batches(device):
     V, W = random((6, 2, 14, 15)), random((3, 2, 3, 3))
     expected, found = (fit(V, W=W, batch_size=2, backend=each) for each in ("numpy", device))
