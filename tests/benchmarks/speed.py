@@ -81,15 +81,18 @@ def contest(name, contestants, peak, every_peer):
     ours.fit(planted, *model, GIVE_UP, goal=math.inf)  # compiles
     boundary = {"transform": tnmf.Shift("inside")} if workload.atom_shape else {}
     divergence = tnmf.Beta(workload.beta)
-    iteration = measure.iteration_seconds(
-        planted, *model[:2], 30, divergence=divergence, **boundary
-    )
+
+    def our_iteration():
+        return measure.iteration_seconds(planted, *model[:2], 30, divergence=divergence, **boundary)
+
     for kind, V in (("planted", planted), ("real", workload.real())):
         if V is None:
             continue
-        races = {
-            p: [race(ours, contestants[p], probes[p][2], V, model, s) for s in SEEDS] for p in peers
-        }
+        races, iteration = {p: [] for p in peers}, math.inf
+        for seed in SEEDS:  # for an iteration, each side counts its quickest of these rounds
+            for p in peers:
+                races[p].append(race(ours, contestants[p], probes[p][2], V, model, seed))
+            iteration = min(iteration, our_iteration())
         medians = {
             p: sorted(runs, key=lambda run: run[2])[len(runs) // 2] for p, runs in races.items()
         }
