@@ -130,6 +130,10 @@ class Backend(ABC):
         """`function` of each item, perhaps side by side."""
         return [function(item) for item in items]
 
+    def both(self, function: Callable[[T], U], pair: Sequence[T], work: float) -> list[U]:
+        """`map` for two items, each of about `work` multiply-adds times the bytes of a number."""
+        return [function(item) for item in pair]
+
     def record(
         self, function: Callable[..., Sequence[Array]], arrays: Sequence[Array]
     ) -> Callable[[Sequence[Array], float], Sequence[Array]] | None:

@@ -147,6 +147,9 @@ class Point(Factors):
             return self._held(self._compared("gradient"))
 
         positive, negative = self.cached("gradient", compute)
+        if self.model.learns_atoms and isinstance(positive, Held) and isinstance(negative, Held):
+            work = self.H.nbytes * self.W.size / len(self.W)
+            return Gradient(*self.backend.both(adjoint, (positive, negative), work))
         return Gradient(of_ones() if positive == 1 else pull(positive), pull(negative))
 
     def _held(self, parts: Iterable[Array]) -> list[Held | float]:

@@ -14,7 +14,7 @@ from tnmf.backends.cpu import costs, memory, threads
 from tnmf.backends.cpu.direct import VECTOR_SECONDS, DirectEngine
 from tnmf.backends.cpu.elementwise import compiled_pass
 from tnmf.backends.cpu.kernels import loops
-from tnmf.backends.cpu.kernels.compiler import lanes
+from tnmf.backends.cpu.kernels.compiler import VECTOR_BYTES, lanes
 from tnmf.backends.cpu.tiling import round_up
 from tnmf.backends.fft import FFTEngine, fft_dtype, tile_counts, tile_lengths
 from tnmf.backends.reorder import Reordered, orders, reordered
@@ -128,6 +128,12 @@ class NumpyBackend(Backend):
         if len(items) < 0.75 * round_up(len(items), threads.THREADS):
             return super().map(function, items)
         return threads.parallel(function, items)
+
+    def both(self, function: Callable[[T], U], pair: Sequence[T], work: float) -> list[U]:
+        # One wake-up serves two operations, if they are too short to be spread out themselves.
+        if 0.6 < work / VECTOR_BYTES * VECTOR_SECONDS / threads.GRAIN < 3:
+            return threads.parallel(function, pair)
+        return super().both(function, pair, work)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> Array:
         return memory.empty(shape, dtype)
