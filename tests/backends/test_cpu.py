@@ -35,9 +35,10 @@ def test_narrower_vectors_give_the_same_fit(name, features, width):
 
 
 def test_a_later_process_loads_its_kernels_without_the_compiler():
-    fit_in_a_process()
-    check = "import sys; assert not {'numba.np.arraymath', 'scipy.fft'} & set(sys.modules)"
-    subprocess.check_output([sys.executable, "-c", FIT + check])
+    code = FIT + "tnmf.fit(V, 3, (3, 4), max_iter=10); import sys; print(*sys.modules)"
+    modules = [subprocess.check_output([sys.executable, "-c", code], text=True) for _ in range(2)]
+    assert "tnmf.fitting.texture" in modules[1].split()
+    assert not {"numba.np.arraymath", "scipy.fft", "scipy.sparse"} & set(modules[1].split())
 
 
 def test_a_fit_runs_where_no_cache_can_be_written():

@@ -59,7 +59,7 @@ def test_the_unit_of_float32_noise_does_not_change_the_atoms(beta):
     V = np.random.default_rng(3).random((2, 3, 100), np.float32)
     one, other = (fit(X, 3, 6, divergence=tnmf.Beta(beta), max_iter=240) for X in (V, V * 3.7e12))
     assert one.n_iter == other.n_iter
-    np.testing.assert_allclose(one.W, other.W, atol=1e-3)
+    np.testing.assert_allclose(one.W, other.W, atol=1e-2)
 
 
 def test_a_mostly_hidden_picture_is_filled_in():

@@ -21,8 +21,8 @@ def fft_dtype(problem: Convolution) -> np.dtype | None:
 
 
 @functools.cache
-def _smooth(n: int) -> int:
-    """The least `2ⁱ 3ʲ 5ᵏ ≥ n`. SciPy has this, but fits without an FFT need not wait for it."""
+def fast_length(n: int) -> int:
+    """The least `2ⁱ 3ʲ 5ᵏ ≥ n`. SciPy has this, but takes 0.1 s to import."""
     odd = (3**j * 5**k for j in range(n.bit_length()) for k in range(n.bit_length() - j))
     return min(each << ((n - 1) // each).bit_length() for each in odd)
 
@@ -33,7 +33,7 @@ def tile_lengths(problem: Convolution, target: int) -> Shape:
     for a, p in zip(problem.atom_shape, problem.positions, strict=True):
         side = max(4 * a, target ** (1 / len(problem.positions)))
         tiles = max(1, round(p / (side - a + 1)))
-        lengths.append(_smooth(math.ceil(p / tiles) + a - 1))
+        lengths.append(fast_length(math.ceil(p / tiles) + a - 1))
     return tuple(lengths)
 
 

@@ -109,8 +109,6 @@ def _bins(values: np.ndarray) -> np.ndarray:
 
 def _survey(share: Share, model: Model) -> tuple[Share, Sums]:
     """Sums over the windows in each bin of spread. `dark` counts them by their mean instead."""
-    from scipy import ndimage
-
     (n_samples, channels, *size) = share.samples.V.array.shape
     tile = model.binding.atom_map.shape[1:]
     sums = window_figures(share.samples, model, tile)
@@ -120,7 +118,9 @@ def _survey(share: Share, model: Model) -> tuple[Share, Sums]:
         [max(n // a, 1) for n, a in zip(size, tile, strict=True)] if len(size) == len(tile) else []
     )
     entries = channels * math.prod(map(min, tile, size) if grid else size)
-    nearby = ndimage.maximum_filter(spread.reshape(n_samples, *grid), [1, *[3] * len(grid)])
+    nearby = spread.reshape(n_samples, *grid)
+    for axis, n in enumerate(grid, 1):  # the largest of each window and its neighbours
+        nearby = np.max([nearby.take(np.arange(n) + i, axis, mode="clip") for i in (-1, 0, 1)], 0)
     sums |= {
         "windows": 1.0 * (sums["count"] > 0),
         "summits": 1.0 * (spread == nearby.ravel()),

@@ -26,11 +26,11 @@ class Background:
     spacing: Shape | None = checked(optional_whole_numbers, default=None)
 
 
-def _hats(n: int, spacing: int | None) -> Any:
+def _hats(n: int, spacing: int) -> Any:
     """The `(n, knots)` matrix of linear interpolation."""
     from scipy import sparse
 
-    if spacing is None or n == 1:
+    if n == 1:
         return sparse.csr_array(np.ones((n, 1)))
     intervals = math.ceil((n - 1) / spacing)
     place = np.linspace(0, intervals, n)
@@ -44,22 +44,28 @@ class BackgroundMap:
 
     def __init__(self, background: Background, geometry: Geometry) -> None:
         channels, *size = geometry.sample_shape
-        given = background.spacing or (None,)
+        self._backend, self._maps = geometry.backend, []
+        self.shape = (channels, *[1] * len(size))
+        if (given := background.spacing) is None:
+            return
         if len(given) not in (1, len(size)):
             raise ValueError(f"background: give one spacing or {len(size)}, not {given}")
         hats = [_hats(n, given[i % len(given)]) for i, n in enumerate(size)]
         self.shape = (channels, *(each.shape[1] for each in hats))
-        self._backend = geometry.backend
         self._maps = [geometry.backend.linear_map(each, geometry.dtype) for each in hats]
 
     # Axis by axis, in the order in which only small arrays are transposed.
 
     def forward(self, B: Array) -> Array:
+        """It broadcasts to the samples."""
         for axis, each in enumerate(self._maps, 2):
             B = _along(axis, each.forward, B)
         return self._backend.asarray(B)
 
     def transpose(self, G: Array) -> Array:
+        if not self._maps:
+            sums = self._backend.dots(G.reshape(len(G) * G.shape[1], -1), 1.0, 0)
+            return sums.reshape(-1, *self.shape)
         for axis, each in reversed([*enumerate(self._maps, 2)]):
             G = _along(axis, each.transpose, G)
         return self._backend.asarray(G)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnmf.backends import get_backend
+from tnmf.backends.fft import fast_length
 from tnmf.transforms.chain import AnyTransform, AtomMap, split
 
 
@@ -13,21 +14,22 @@ def peak_cosines(A: np.ndarray, variants: np.ndarray) -> np.ndarray:
 
     `A` is `(atoms, channels, *size)`, and `variants` is `(others, variants, channels, *size)`.
     """
-    from scipy import fft
 
     def spectra(X: np.ndarray) -> np.ndarray:
         rows = X.reshape(len(X), -1).astype(float)
         rows /= np.maximum(rows.max(axis=1, keepdims=True), 1e-300)
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
-        return fft.rfftn(rows.reshape(X.shape), canvas)
+        return np.fft.rfftn(rows.reshape(X.shape), canvas, axes)
 
     if A.ndim == 2:
         A, variants = A[..., None], variants[..., None]
     sizes = zip(A.shape[2:], variants.shape[3:], strict=True)
-    canvas = [fft.next_fast_len(a + b - 1, real=True) for a, b in sizes]
+    canvas = [fast_length(a + b - 1) for a, b in sizes]
+    axes = range(-len(canvas), 0)
     others = spectra(variants.reshape(-1, *variants.shape[2:]))
     products = (np.einsum("c...,jc...->j...", atom.conj(), others) for atom in spectra(A))
-    peaks = [fft.irfftn(each, canvas).reshape(len(variants), -1).max(axis=1) for each in products]
+    cosines = (np.fft.irfftn(each, canvas, axes) for each in products)
+    peaks = [each.reshape(len(variants), -1).max(axis=1) for each in cosines]
     return np.clip(peaks, 0, 1)
 
 
