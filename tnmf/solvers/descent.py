@@ -50,7 +50,7 @@ class Step(NamedTuple):
     spends: bool = False
     """Whether the old shares give up their `previous`, so that the new ones can have its memory."""
     reads: bool = True
-    """Whether the solver may read values on the host, as its shortcuts to the objective do."""
+    """Whether the solver may read values on the host, as a shortcut to the objective may."""
 
 
 def begin(model: Model, solver: Solver, W: Array, shares: Shares, rough: bool = False) -> State:
@@ -167,7 +167,8 @@ def evaluate(
 ) -> tuple[Share, Sums]:
     """A share's part of the objective. What the next update needs is summed after it, or kept."""
     at = Point(model, share.samples, W, *share.current)
-    objective = solver.objective(at) if reads else at.objective()
+    at.readable = reads
+    objective = solver.objective(at)
     if _atoms_lead(model, solver):
         return share, (objective, *solver.atom_sums(at))
     at.held_H.forms.clear()

@@ -41,7 +41,7 @@ class HALS(Solver):
 
     def objective(self, at: Point) -> Array:
         """From the products that `update_H` needs anyway, unless cancellation would spoil it."""
-        if at.V.size >= _LARGE:
+        if at.readable and at.V.size >= _LARGE:
             run, H = at.backend.elementwise, at.H
             energy = derived(at.samples.V, "energy", lambda V: float(run(_inner, V, V)))
             fitted = at.backend.matmul(H, _gram(at))

@@ -55,6 +55,9 @@ def compare(model: Model, samples: Samples, R: Array, wanted: str) -> tuple[Arra
 class Point(Factors):
     """Atoms `W`, and a share's activations `H` and background knots `B`, with what follows."""
 
+    readable = True
+    """Whether the host may read a value. It may not while a step is recorded."""
+
     def __init__(self, model: Model, samples: Samples, W: Held, H: Array, B: Array | None) -> None:
         V = samples.V.array
         bound = model.binding.operator(V.shape[1:])
