@@ -68,7 +68,7 @@ class LogSparsity(Regularizer):
 
     def value(self, at: Factors) -> Array:
         slope, value = at.backend.elementwise(_both, at.H, *self._constants(at))
-        at.cached(self, lambda: slope)  # the next sweep starts here
+        at.cached(self, lambda: slope)  # the next update needs it
         return value
 
     def gradient_H(self, at: Factors) -> Gradient:
