@@ -56,3 +56,14 @@ def test_an_iteration_syncs_once(options, recorded):
     fit(backend.asarray(random((6, 2, 30))), **options)
     assert np.diff(syncs).tolist() == [1] * 5
     assert bool(backend.replays) == recorded
+
+
+@pytest.mark.parametrize("noise", [0.1, 0])
+def test_replaying_a_large_plain_fit_changes_nothing_however_exact_it_gets(
+    device, noise, monkeypatch
+):
+    V = random((300, 3)) ** 4 @ random((3, 256)) ** 4 + noise * random((300, 256))
+    V = device.asarray(V, np.float32)
+    replayed = fit(V, max_iter=20)
+    monkeypatch.setattr(device, "record", lambda *_: None)
+    np.testing.assert_allclose(replayed.history, fit(V, max_iter=20).history, rtol=1e-3)

@@ -41,12 +41,15 @@ class HALS(Solver):
 
     def objective(self, at: Point) -> Array:
         """From the products that `update_H` needs anyway, unless cancellation would spoil it."""
-        if at.readable and at.V.size >= _LARGE:
+        if at.V.size >= _LARGE:
             run, H = at.backend.elementwise, at.H
             energy = derived(at.samples.V, "energy", lambda V: float(run(_inner, V, V)))
             fitted = at.backend.matmul(H, _gram(at))
-            value = energy / 2 + float(run(_excess, H, fitted, at.adjoint_of_data()))
-            if value > 1e3 * np.finfo(H.dtype).eps * energy:
+            value = energy / 2 + run(_excess, H, fitted, at.adjoint_of_data())
+            least = 1e3 * float(np.finfo(H.dtype).eps) * energy
+            if not at.readable:
+                return at.xp.where(value > least, value, np.nan)
+            if (value := float(value)) > least:
                 return value
         return at.objective(with_gradient=False)
 

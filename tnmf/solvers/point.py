@@ -56,7 +56,8 @@ class Point(Factors):
     """Atoms `W`, and a share's activations `H` and background knots `B`, with what follows."""
 
     readable = True
-    """Whether the host may read a value. It may not while a step is recorded."""
+    """Whether the host may read a value. In a recorded step it may not, and an objective that
+    cannot be had without is NaN. The step is then taken again, unrecorded."""
 
     def __init__(self, model: Model, samples: Samples, W: Held, H: Array, B: Array | None) -> None:
         V = samples.V.array

@@ -1,6 +1,7 @@
 """Steps that the backend records once and replays, where launching costs more than computing."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -38,7 +39,9 @@ class Stepper:
             return descent.attempt(model, solver, state, step)
         if step.length == 1 and (replay := self._recording(state)):
             objective, *arrays = replay(_arrays(state), step.theta or 0.0)
-            return _state(model, _share(state), arrays, objective)
+            if not math.isnan(objective := float(objective)):
+                return _state(model, _share(state), arrays, objective)
+            self._recordable = False  # see `Point.readable`
         return descent.attempt(model, solver, state, step._replace(spends=self.spends))
 
     def _recording(self, state: State) -> Callable[[Arrays, float], Arrays] | None:
