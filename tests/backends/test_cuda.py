@@ -155,14 +155,14 @@ def test_a_recording_reuses_the_memory_of_its_temporaries(gpu):
     X, pool = gpu.asarray(np.zeros(1 << 16)), gpu.xp.get_default_memory_pool()
 
     def add_often(arrays, number):
-        return [functools.reduce(operator.add, [number] * 20, arrays[0])]
+        return [number, functools.reduce(operator.add, [number] * 20, arrays[0])]
 
     add_often([X], gpu.asarray(1.0))
     gc.collect()
     before = pool.used_bytes()
     replay = gpu.record(add_often, [X])
     assert pool.used_bytes() - before < 4 * X.nbytes
-    np.testing.assert_array_equal(gpu.to_host(replay([X], 0.5)[0]), 10)
+    np.testing.assert_array_equal(gpu.to_host(replay([X], 0.5)[1]), 10)
 
 
 def test_iterations_with_an_fft_run_unrecorded(gpu, monkeypatch):

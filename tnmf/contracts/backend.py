@@ -140,7 +140,8 @@ class Backend(ABC):
         """A quicker way to call `function(arrays, number)` many times, or None if there is none.
 
         The function is pure, reads no value on the host, and gets `number` as a 0-d array. Later
-        `arrays` have the shapes of these; some may be None.
+        `arrays` have the shapes of these; some may be None. The first result is a number, and may
+        come as any object that `float` reads.
         """
         return None
 

@@ -91,11 +91,15 @@ def iterate(
     return attrs.evolve(state, stalled=True)
 
 
+def momentum(run: int) -> float:
+    return min(run / (run + 2), MAX_MOMENTUM)
+
+
 def _tries(state: State) -> Iterator[tuple[int, Step]]:
     """First with momentum, then without, and then ever shorter."""
     run, length = state.run, 0 if state.stalled else state.length
     if run and length:
-        yield run, Step(min(run / (run + 2), MAX_MOMENTUM), length)
+        yield run, Step(momentum(run), length)
     while length >= SHORTEST_STEP:
         yield run // 2, Step(None, length)
         length /= 2

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -17,6 +18,7 @@ from tnmf.solvers.shares import LocalShares, Share
 from tnmf.transforms.chain import split
 
 Arrays = Sequence[Array]
+Replay = Callable[[Arrays, float], Arrays]
 
 
 class Stepper:
@@ -29,7 +31,8 @@ class Stepper:
         self.model, self.solver, self.spends = model, solver, spends
         self._recordable = _recordable(model, solver)
         self._samples: Samples | None = None
-        self._replay: Callable[[Arrays, float], Arrays] | None = None
+        self._replay: Replay | None = None
+        self._ahead: tuple[Arrays, float, Arrays] = ((), math.nan, ())
 
     def __call__(self, state: State) -> State:
         return descent.iterate(self.model, self.solver, state, self._attempt)
@@ -38,13 +41,23 @@ class Stepper:
         if not isinstance(state.shares, LocalShares):
             return descent.attempt(model, solver, state, step)
         if step.length == 1 and (replay := self._recording(state)):
-            objective, *arrays = replay(_arrays(state), step.theta or 0.0)
+            objective, *arrays = self._replayed(replay, state, step.theta)
             if not math.isnan(objective := float(objective)):
                 return _state(model, _share(state), arrays, objective)
             self._recordable = False  # see `Point.readable`
         return descent.attempt(model, solver, state, step._replace(spends=self.spends))
 
-    def _recording(self, state: State) -> Callable[[Arrays, float], Arrays] | None:
+    def _replayed(self, replay: Replay, state: State, theta: float | None) -> Arrays:
+        """Most steps are kept, so the next is begun at once, and runs while this one is judged."""
+        arrays, (expected, guess, results) = _arrays(state), self._ahead
+        if guess != (theta or 0.0) or not all(map(operator.is_, arrays, expected)):
+            results = replay(arrays, theta or 0.0)
+        run = state.run // 2 if theta is None else state.run
+        guess = descent.momentum(run + 1) * self.solver.momentum
+        self._ahead = results[1:], guess, replay(results[1:], guess)
+        return results
+
+    def _recording(self, state: State) -> Replay | None:
         """For one share, once a first step has filled the components' caches."""
         share, *others = cast(LocalShares, state.shares).items
         if others or not self._recordable or state.previous is None:

@@ -36,6 +36,24 @@ class _Memory:
         self.spare[self.blocks[address][0]].append(address)
 
 
+class _Number:
+    """A result on its way to the host. Reading it does not wait for what is launched later."""
+
+    def __init__(self, value: Array) -> None:
+        cuda = device.cupy().cuda
+        self.host = np.frombuffer(cuda.alloc_pinned_memory(value.nbytes), value.dtype, 1)
+        value.data.copy_to_host_async(self.host.ctypes.data, value.nbytes)
+        self.arrival = cuda.Event(disable_timing=True)
+        self.arrival.record()
+
+    def __float__(self) -> float:
+        self.arrival.synchronize()
+        return float(self.host[0])
+
+    def __del__(self) -> None:
+        self.arrival.synchronize()  # or the copy might land in memory that is used again
+
+
 class Graph:
     """`Backend.record`. A graph works on arrays of its own, so values are copied in and out."""
 
@@ -58,9 +76,9 @@ class Graph:
         arrays = [X if X is None else device.contiguous(X, own.dtype) for X, own in pairs]
         self._copy(self.inputs, arrays, self.number, number)
         self.graph.launch()
-        results = _like(self.outputs)
-        self._copy(results, self.outputs, None, 0.0)
-        return results
+        first, results = _Number(self.outputs[0]), _like(self.outputs[1:])
+        self._copy(results, self.outputs[1:], None, 0.0)
+        return first, *results
 
     def _copy(self, targets: Sequence, sources: Sequence, place: Array, number: float) -> None:
         copies = []
