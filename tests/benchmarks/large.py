@@ -15,6 +15,7 @@ import signal
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -22,6 +23,7 @@ import tnmf
 from tests.benchmarks import measure
 from tests.benchmarks.peer_worker import _status
 from tests.benchmarks.peers import Contestant
+from tnmf.backends import get_backend
 from tnmf.datasets import planted
 
 SPAWN = multiprocessing.get_context("spawn")
@@ -128,6 +130,7 @@ def local_cluster(n_workers):
     from distributed import Client, LocalCluster
 
     with (
+        mock.patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS, which later processes would get
         LocalCluster(
             n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, silence_logs=logging.CRITICAL,
@@ -192,6 +195,7 @@ def main():
     parser.add_argument("names", nargs="*", help=f"of {', '.join(parts)}; by default all")
     names = parser.parse_args().names or parts
     measure.describe_machine()
+    get_backend()  # counts its threads now, and not under a cluster's OMP_NUM_THREADS
     for name in names:
         parts[name]()
 

@@ -32,12 +32,11 @@ def candidates(workload):
 
 
 def probe(contestant, V, model, options):
-    """The seconds of one iteration, and the peak memory, from two short runs."""
-    contestant.fit(V, *model, 1, **options)
-    short = contestant.fit(V, *model, 1, **options)
-    count = int(np.clip(1 / short.seconds, 1, 50))
+    """The seconds of one iteration, and the peak memory, from some short runs."""
+    short = min(contestant.fit(V, *model, 1, **options).seconds for _ in range(3))
+    count = int(np.clip(1 / short, 3, 50))
     long = contestant.fit(V, *model, 1 + count, **options)
-    return max(long.seconds - short.seconds, 1e-6) / count, long.memory
+    return max(long.seconds - short, 1e-6) / count, long.memory
 
 
 def race(ours, peer, options, V, model, seed):
