@@ -99,11 +99,13 @@ class Point(Factors):
             constant = G is self.samples.V and not self.model.learns_atoms
             return self.adjoint_of_data() if constant else bound.adjoint_H(W, G)
 
-        return self._pull(adjoint, lambda: bound.adjoint_H_of_ones(W))
+        return self._pull(adjoint, lambda: bound.adjoint_H_of_ones(W), self._work)
 
     def divergence_gradient_W(self) -> Gradient:
         bound, H = self.operator, self.held_H
-        return self._pull(lambda G: bound.adjoint_W(H, G), lambda: bound.adjoint_W_of_ones(self.H))
+        return self._pull(
+            lambda G: bound.adjoint_W(H, G), lambda: bound.adjoint_W_of_ones(self.H), self._work
+        )
 
     def divergence_gradient_B(self) -> Gradient:
         transpose = self.model.binding.background_map(self.V.shape[1:]).transpose
@@ -141,7 +143,14 @@ class Point(Factors):
         """Each share carries its fraction of a penalty on the atoms alone."""
         return term * (self.samples.count / self.units.count) if regularizer.atoms_only else term
 
-    def _pull(self, adjoint: Callable[[Held], Array], of_ones: Callable[[], Array]) -> Gradient:
+    @property
+    def _work(self) -> float:
+        """Of one of the transform's maps, as `Backend.both` counts it."""
+        return self.H.nbytes * self.W.size / len(self.W)
+
+    def _pull(
+        self, adjoint: Callable[[Held], Array], of_ones: Callable[[], Array], work: float = 0.0
+    ) -> Gradient:
         """The gradient in `R`, taken back through a linear map."""
 
         def pull(part: Held | float) -> Array:
@@ -152,7 +161,6 @@ class Point(Factors):
 
         positive, negative = self.cached("gradient", compute)
         if self.model.learns_atoms and isinstance(positive, Held) and isinstance(negative, Held):
-            work = self.H.nbytes * self.W.size / len(self.W)
             return Gradient(*self.backend.both(adjoint, (positive, negative), work))
         return Gradient(of_ones() if positive == 1 else pull(positive), pull(negative))
 

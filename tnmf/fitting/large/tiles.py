@@ -31,10 +31,9 @@ class Tiles(Batches):
 
     def __init__(self, settings: Settings, binding: Binding, source: Source, size: Shape) -> None:
         shapes = source.sample_shapes or [source.shape[1:]] * source.shape[0]
+        self._of_sample = [windows.tiles_of(binding, shape, size) for shape in shapes]
         self.tiles = [
-            (slice(s, s + 1), sides)
-            for s, shape in enumerate(shapes)
-            for sides in windows.tiles_of(binding, shape, size)
+            (slice(s, s + 1), sides) for s, own in enumerate(self._of_sample) for sides in own
         ]
         parts = [
             (rows, windows.box_of([side.tile for side in sides])) for rows, sides in self.tiles
@@ -65,7 +64,7 @@ class Tiles(Batches):
     def _ground(self, rows: slice) -> Array | None:
         """A sample's background: the median of what windows all over it find."""
         if self.B and rows.start not in self._grounds:
-            tiles, found = [sides for own, sides in self.tiles if own == rows], []
+            tiles, found = self._of_sample[rows.start], []
             for i in np.linspace(0, len(tiles) - 1, min(_SOUNDINGS, len(tiles)), dtype=int):
                 share = self._window(rows, tiles[i])[0]
                 problem = self.part_problem(LocalShares(self.backend, (share,)))

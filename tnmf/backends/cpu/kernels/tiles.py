@@ -130,9 +130,8 @@ def _pack(
                 column = box[0] + x
                 to = p * packed_plane + r * pitch + x
                 _pad(packed, to, source, origin + column, -column, stop - column)
-                if (
-                    planes > 16 and p + 6 < planes
-                ):  # the processor does not foresee such long strides
+                # The processor does not foresee the long strides from plane to plane.
+                if planes > 16 and p + 6 < planes:
                     _prefetch(source, origin + column + 6 * plane)
 
 

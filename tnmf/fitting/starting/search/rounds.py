@@ -29,7 +29,7 @@ _RENT = 0.001  # the fraction of what is explained that an atom must gain, or a 
 _GAP = 3  # a group of atoms may be surplus if the next one is worth this many times more
 
 
-def _rehearsal(problem: Problem) -> Problem:
+def _easier(problem: Problem) -> Problem:
     """The problem on which parts show soonest.
 
     A background keeps atoms from being spent on a baseline. Below β = 1 the quietest entries rule,
@@ -114,7 +114,7 @@ def search(problem: Problem, given: np.ndarray, rng: np.random.Generator) -> np.
     """
     geometry, budget = problem.model.binding.geometry, Budget.of(problem, len(given))
     n_atoms, shape = geometry.n_atoms, geometry.atom_shape
-    small = _rehearsal(excerpt(problem, budget.entries, rng))
+    small = _easier(excerpt(problem, budget.entries, rng))
     if problem.model.binding.background:
         small = attrs.evolve(small, shares=small.shares.map(_lowered, small.model)[0])
     seen = texture(small.model, small.shares)
